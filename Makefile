@@ -1,0 +1,52 @@
+# Every target sets up what it needs in .venv. Python 3.11 or newer is all that must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+FAULTS ?= 200
+
+.PHONY: install demo test check format stubs lock grpcurl faults bench
+
+install: $(READY)
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/python -c "import hashmesh_core.engine"  # compiles the kernels
+	touch $@
+
+demo: $(READY)
+	@$(BIN)/hashmesh demo
+
+test: $(READY)
+	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/grpcurl/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+check: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python proto/generate.py --check
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format
+
+stubs: $(READY)
+	$(BIN)/python proto/generate.py
+
+# Needs uv.
+lock:
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --group dev pyproject.toml -o requirements-dev.txt
+
+# Needs micromamba. Without a grpcurl, the tests that use it are skipped, except in CI.
+grpcurl:
+	command -v grpcurl || test -x .tools/grpcurl/bin/grpcurl || micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/grpcurl" --channel conda-forge grpcurl
+
+faults: $(READY)
+	$(BIN)/python -m tests.faults.run --faults $(FAULTS)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.scan
+	$(BIN)/python -m benchmarks.mesh $(DATA)
+	$(BIN)/python -m benchmarks.small_sets $(DATA)

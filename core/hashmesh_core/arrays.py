@@ -1,0 +1,43 @@
+"""Array types, and an append-only array whose earlier views stay valid."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+
+
+def spans(length: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of at most `size` that cover `length`."""
+    size = max(1, size)
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    start = f"{prefix}."
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+class Growing:
+    """Rows are only ever added, so a reader may keep `values` while a writer appends."""
+
+    def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
+        self._buffer: Array = np.empty((0, *row_shape), dtype)
+        self.values: Array = self._buffer
+
+    def append(self, rows: Array) -> None:
+        used = len(self.values)
+        needed = used + len(rows)
+        if needed > len(self._buffer):
+            grown = np.empty((max(needed, used * 3 // 2), *self._buffer.shape[1:]), self._buffer.dtype)
+            grown[:used] = self.values
+            self._buffer = grown
+        self._buffer[used:needed] = rows
+        self.values = self._buffer[:needed]

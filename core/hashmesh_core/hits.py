@@ -1,0 +1,73 @@
+"""What a search is asked, what it finds, and how the findings of several shards merge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from hashmesh_core import limits
+from hashmesh_core.arrays import Array
+from hashmesh_core.errors import InvalidInputError, shown
+
+MODES = ("semantic", "nearest", "hamming", "exact")
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    k: int = 10
+    mode: str | None = None
+    radius: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "k", limits.count_up_to(self.k, limits.K, "k"))
+        if self.mode is not None and self.mode not in MODES:
+            raise InvalidInputError(f"unknown mode {shown(self.mode)}; choose from {', '.join(MODES)}")
+        if self.radius is not None and not (isinstance(self.radius, Real) and self.radius >= 0):
+            raise InvalidInputError(f"radius must be a number of at least 0, not {shown(self.radius)}")
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Query `q` found `rows[q, :counts[q]]`, best first. The rest of each line is padding."""
+
+    rows: Array
+    scores: Array
+    counts: Array
+
+    @classmethod
+    def empty(cls, n_queries: int, k: int) -> "Hits":
+        shape = (n_queries, k)
+        return cls(np.zeros(shape, np.int64), np.full(shape, np.inf), np.zeros(n_queries, np.int64))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Hits"]) -> "Hits":
+        """The hits of consecutive batches of queries."""
+        return cls(
+            np.concatenate([part.rows for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+        )
+
+    def found(self) -> Array:
+        """Which places hold a hit."""
+        return np.arange(self.rows.shape[1]) < self.counts[:, None]
+
+    def within(self, radius: float | None) -> "Hits":
+        if radius is None:
+            return self
+        return Hits(self.rows, self.scores, ((self.scores <= radius) & self.found()).sum(axis=1))
+
+
+def merge(counts: Sequence[Array], scores: Sequence[Array], k: int) -> tuple[Array, Array]:
+    """The best `k` of each query over shards that each give counts and flat scores, best first.
+
+    Returns the merged counts and the winners' places among all the scores laid end to end.
+    Ties keep the order of the shards, then the order within a shard.
+    """
+    n_queries = len(counts[0])
+    query = np.repeat(np.tile(np.arange(n_queries), len(counts)), np.concatenate(counts))
+    order = np.lexsort((np.concatenate(scores), query))
+    totals = np.bincount(query, minlength=n_queries)
+    rank = np.arange(len(order)) - np.repeat(np.cumsum(totals) - totals, totals)
+    return np.minimum(totals, k), order[rank < k]

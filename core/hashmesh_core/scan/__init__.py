@@ -1,0 +1,1 @@
+"""Compiled kernels. Importing one loads numba, so only code that holds rows does."""

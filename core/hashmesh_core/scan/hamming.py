@@ -1,0 +1,239 @@
+"""The Hamming scan, on codes stored one bit plane at a time.
+
+A plane holds the same bit of many rows, so one logic instruction works on 512 rows. A query needs
+only the planes of its ones, or of its zeros where those are fewer. With `s` the number of those
+planes in which a row has a one, and `v = 2s + (the row's zeros)`, the distance is
+
+    ones(query) + bits - v    when the planes are the query's ones
+    ones(query) - bits + v    when they are its zeros
+
+so a scan reads at most half of the codes. Each row's zeros are stored as further planes, `v` is
+added up in planes too, and only rows that beat the present k-th best are ever looked at singly.
+"""
+
+import numba
+import numpy as np
+
+from hashmesh_core.arrays import Array
+from hashmesh_core.scan.jit import inlined, kernel, reads, writes
+from hashmesh_core.scan.lanes import WORDS, Lanes, any_set, load, lowest_bit, prefetch, splat, store
+
+LANE_ROWS = 64 * WORDS
+GROUP = 16  # planes added at a time
+OVERFLOWED = -1
+_AHEAD = 2 * WORDS  # the CPU cannot follow this many streams by itself
+
+
+def counter_planes(bits: int) -> int:
+    """Planes that hold `v`. Five is the least that adding a whole group needs."""
+    return max(5, (2 * bits).bit_length())
+
+
+@kernel((reads("uint8", 2), numba.int64, writes("int64", 2)))
+def write_planes(codes: Array, first_row: int, planes: Array) -> None:
+    """Set the bits of `codes` in zeroed `planes`: the code's planes, an empty one, then the zeros."""
+    bits = 8 * codes.shape[1]
+    words = np.zeros(len(planes), np.int64)
+    for at in range(len(codes)):
+        row = first_row + at
+        zeros = bits
+        for byte in range(codes.shape[1]):
+            value = np.int64(codes[at, byte])
+            for bit in range(8):
+                one = (value >> bit) & 1
+                words[8 * byte + bit] |= one << (row & 63)
+                zeros -= int(one)
+        for level in range(len(words) - bits - 1):
+            words[bits + 1 + level] |= ((zeros >> level) & 1) << (row & 63)
+        if row & 63 == 63 or at == len(codes) - 1:
+            for plane in range(len(words)):
+                planes[plane, row // 64] |= words[plane]
+                words[plane] = 0
+
+
+@inlined
+def _add(total: Lanes, first: Lanes, second: Lanes) -> tuple[Lanes, Lanes]:
+    """A full adder: the sum and the carry."""
+    differ = first ^ second
+    return total ^ differ, (first & second) | (total & differ)
+
+
+@inlined
+def _add_four(planes: Array, base: int, picks: Array, at: np.uint32, ones: Lanes, twos: Lanes) -> Lanes:
+    for pick in range(4):
+        prefetch(planes, base + picks[at + pick] + _AHEAD)
+    ones, first = _add(ones, load(planes, base + picks[at]), load(planes, base + picks[at + 1]))
+    ones, second = _add(ones, load(planes, base + picks[at + 2]), load(planes, base + picks[at + 3]))
+    twos, carry = _add(twos, first, second)
+    return ones, twos, carry
+
+
+@inlined
+def _count(planes: Array, base: int, bits: int, picks: Array, n_picks: int, counter: Array) -> None:
+    """Leave `v` of 512 rows in `counter`, lowest plane first."""
+    stride = planes.shape[1]
+    zeros = base + (bits + 1) * stride
+    depth = len(counter) // WORDS
+    store(counter, 0, load(planes, zeros))
+    for level in range(5, depth):
+        store(counter, level * WORDS, load(planes, zeros + level * stride))
+    ones, twos = load(planes, zeros + stride), load(planes, zeros + 2 * stride)
+    fours, eights = load(planes, zeros + 3 * stride), load(planes, zeros + 4 * stride)
+    for group in range(n_picks // GROUP):
+        at = np.uint32(group * GROUP)  # unsigned, so that indexing needs no test for negative places
+        ones, twos, first = _add_four(planes, base, picks, at, ones, twos)
+        ones, twos, second = _add_four(planes, base, picks, at + 4, ones, twos)
+        fours, early = _add(fours, first, second)
+        ones, twos, first = _add_four(planes, base, picks, at + 8, ones, twos)
+        ones, twos, second = _add_four(planes, base, picks, at + 12, ones, twos)
+        fours, late = _add(fours, first, second)
+        eights, carry = _add(eights, early, late)
+        for level in range(5, depth):
+            plane = load(counter, level * WORDS)
+            store(counter, level * WORDS, plane ^ carry)
+            carry = plane & carry
+    store(counter, WORDS, ones)
+    store(counter, 2 * WORDS, twos)
+    store(counter, 3 * WORDS, fours)
+    store(counter, 4 * WORDS, eights)
+
+
+@inlined
+def _at_least(counter: Array, bound: int) -> Lanes:
+    depth = len(counter) // WORDS
+    if bound >> depth > 0:
+        return splat(0)
+    bound = max(bound, 0)
+    result = splat(-1)
+    for level in range(depth):
+        plane = load(counter, level * WORDS)
+        result = (plane & result) | (splat(((bound >> level) & 1) - 1) & (plane | result))
+    return result
+
+
+@inlined
+def _pick_planes(query: Array, stride: int, picks: Array) -> tuple[int, int, int]:
+    """List the planes that `query` needs. Its distances are then `offset + sign * v`."""
+    bits = 8 * len(query)
+    ones = 0
+    for bit in range(bits):
+        ones += (query[bit >> 3] >> (bit & 7)) & 1
+    wanted = 1 if 2 * ones <= bits else 0
+    n_picks = 0
+    for bit in range(bits):
+        if (query[bit >> 3] >> (bit & 7)) & 1 == wanted:
+            picks[n_picks] = bit * stride
+            n_picks += 1
+    while n_picks % GROUP:
+        picks[n_picks] = bits * stride
+        n_picks += 1
+    return (n_picks, ones + bits, -1) if wanted else (n_picks, ones - bits, 1)
+
+
+@inlined
+def _drop_beyond(cutoff: int, rows: Array, distances: Array, count: int) -> int:
+    kept = 0
+    for at in range(count):
+        rows[kept], distances[kept] = rows[at], distances[at]
+        kept += distances[at] <= cutoff
+    return kept
+
+
+@inlined
+def _sort(cutoff: int, tally: Array, rows: Array, distances: Array, count: int, spare: Array) -> None:
+    """A counting sort by distance, which keeps rows in order among ties."""
+    start = 0
+    for distance in range(cutoff + 1):
+        start, tally[distance] = start + tally[distance], start
+    for at in range(count):
+        spare[tally[distances[at]]] = rows[at]
+        tally[distances[at]] += 1
+    distance = 0
+    for at in range(count):
+        while at >= tally[distance]:
+            distance += 1
+        rows[at], distances[at] = spare[at], distance
+
+
+@kernel(
+    (
+        *(reads("int64", 2), numba.int64, reads("int64", 1), reads("uint8", 2), numba.int64, numba.boolean),
+        *(writes("int64", 2), writes("int32", 2), writes("int64", 1)),
+    )
+)
+def scan(
+    planes: Array,
+    n_rows: int,
+    allowed: Array,
+    queries: Array,
+    k: int,
+    ties: bool,
+    rows: Array,
+    distances: Array,
+    counts: Array,
+) -> None:
+    """Find each query's nearest `k` rows, and with `ties` every row as near as the last.
+
+    `allowed` is a bit a row, padded to whole lanes, or empty for all rows. `counts` starts at 0, and
+    ends at OVERFLOWED for a query whose ties do not fit its line of `rows`.
+    """
+    n_queries, bits, capacity = len(queries), 8 * queries.shape[1], rows.shape[1]
+    depth = len(planes) - bits - 1
+    picks = np.empty((n_queries, bits // 2 + GROUP), np.int64)
+    plans = np.empty((n_queries, 3), np.int64)
+    tallies = np.zeros((n_queries, bits + 1), np.int64)
+    cutoffs = np.empty(n_queries, np.int64)  # the k-th best distance so far
+    nearer = np.zeros(n_queries, np.int64)  # rows held that beat it
+    limits = np.empty(n_queries, np.int64)  # the largest distance still of use
+    counter = np.empty(depth * WORDS, np.int64)
+    passed = np.empty(WORDS, np.int64)
+    for query in range(n_queries):
+        plan = _pick_planes(queries[query], planes.shape[1], picks[query])
+        plans[query, 0], plans[query, 1], plans[query, 2] = plan
+        cutoffs[query] = limits[query] = bits
+
+    for first_row in range(0, n_rows, LANE_ROWS):
+        open_rows = load(allowed, first_row // 64) if len(allowed) else splat(-1)
+        if not any_set(open_rows):
+            continue
+        for query in range(n_queries):
+            offset, sign, limit = plans[query, 1], plans[query, 2], limits[query]
+            if limit < 0:
+                continue
+            _count(planes, first_row // 64, bits, picks[query], plans[query, 0], counter)
+            bound = offset - limit if sign < 0 else limit - offset + 1
+            near = (_at_least(counter, bound) ^ splat(0 if sign < 0 else -1)) & open_rows
+            if not any_set(near):
+                continue
+            store(passed, 0, near)
+            for word in range(WORDS):
+                while passed[word]:
+                    bit = lowest_bit(passed[word])
+                    passed[word] &= passed[word] - 1
+                    row, value = first_row + 64 * word + bit, 0
+                    for level in range(depth):
+                        value |= ((counter[level * WORDS + word] >> bit) & 1) << level
+                    distance = offset + sign * value
+                    if distance > limits[query] or row >= n_rows:
+                        continue
+                    if counts[query] == capacity:
+                        counts[query] = _drop_beyond(cutoffs[query], rows[query], distances[query], capacity)
+                        if 4 * counts[query] > 3 * capacity:
+                            counts[query], limits[query] = OVERFLOWED, -1
+                            continue
+                    rows[query, counts[query]], distances[query, counts[query]] = row, distance
+                    counts[query] += 1
+                    tallies[query, distance] += 1
+                    nearer[query] += distance < cutoffs[query]
+                    while nearer[query] >= k:
+                        cutoffs[query] -= 1
+                        nearer[query] -= tallies[query, cutoffs[query]]
+                    full = not ties and nearer[query] + tallies[query, cutoffs[query]] >= k
+                    limits[query] = cutoffs[query] - full
+
+    spare = np.empty(capacity, np.int64)
+    for query in range(n_queries):
+        if counts[query] != OVERFLOWED:
+            count = _drop_beyond(cutoffs[query], rows[query], distances[query], counts[query])
+            _sort(cutoffs[query], tallies[query], rows[query], distances[query], count, spare)
+            counts[query] = count if ties else min(count, k)

@@ -1,0 +1,1 @@
+"""What every trainer shares: the steps that it may ask for, its rows, and their moments."""

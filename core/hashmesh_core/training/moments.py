@@ -1,0 +1,133 @@
+"""The mean, the spread and the principal components of all sites' rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hashmesh_core.arrays import Array, Arrays, under_prefix, with_prefix
+from hashmesh_core.errors import ConflictError
+from hashmesh_core.training.site import PRIVATE_ROWS, Site
+from hashmesh_core.training.steps import Report, Steps, agree
+
+COMPONENTS = 128
+_WHOLE_COVARIANCE_UP_TO = 1536  # dimensions; above this its size and its eigenvectors cost too much
+_POWER_ITERATIONS = 4
+
+
+@dataclass(frozen=True)
+class Centre:
+    n_rows: int
+    mean: Array
+
+
+@dataclass(frozen=True)
+class Space:
+    """Leading principal components of the rows after each column is multiplied by its `scale`."""
+
+    mean: Array
+    scale: Array
+    components: Array  # (dimensions, components), with `scale` folded in
+    variances: Array
+    total_variance: Array
+
+    def project(self, rows: Array, n_components: int) -> Array:
+        projected: Array = (rows - self.mean) @ self.components[:, :n_components]
+        return projected
+
+
+def find_centre(site: Site) -> Steps[Centre]:
+    total = sum((rows.sum(axis=0) for _, rows in site.chunks()), np.zeros(site.schema.dimension))
+    sums = yield from agree("mean", {"count": np.array(len(site)), "sum": total})
+    n_rows = round(float(sums["count"]))
+    if not n_rows:
+        raise ConflictError(
+            f"there are no rows to train on (a private vertex adds none until it has {PRIVATE_ROWS})"
+        )
+    return Centre(n_rows, sums["sum"] / n_rows)
+
+
+def find_spaces(
+    site: Site, centre: Centre, scalings: tuple[str, ...], n_components: int, seed: int
+) -> Steps[dict[str, Space]]:
+    """A space for each scaling: "raw", or "standard" for columns of equal variance.
+
+    Rows are centred before they are multiplied, so data far from the origin loses nothing.
+    """
+    dimension = site.schema.dimension
+    n_components = min(n_components, dimension)
+    squares = sum((((rows - centre.mean) ** 2).sum(axis=0) for _, rows in site.chunks()), np.zeros(dimension))
+    variance = (yield from agree("spread", {"squares": squares}))["squares"] / centre.n_rows
+    varies = variance > (1e-9 * centre.mean) ** 2  # less is the rounding of a constant column
+    standard = varies / np.sqrt(np.where(varies, variance, 1))
+    scales = {name: standard if name == "standard" else np.ones(dimension) for name in scalings}
+
+    if dimension <= _WHOLE_COVARIANCE_UP_TO:
+        found = yield from _from_covariance(site, centre, scales, n_components)
+    else:
+        found = {}
+        for name, scale in scales.items():
+            found |= with_prefix(name, (yield from _by_iteration(site, centre, scale, n_components, seed)))
+    yield Report("moments")
+
+    def space(scale: Array, axes: Array, variances: Array) -> Space:
+        total = float(variance * varies @ scale**2) or 1.0
+        return Space(
+            centre.mean, scale, scale[:, None] * axes, np.maximum(variances, 1e-12 * total), np.array(total)
+        )
+
+    return {name: space(scale, **under_prefix(name, found)) for name, scale in scales.items()}
+
+
+def _leading(covariance: Array, n_components: int) -> Arrays:
+    variances, axes = np.linalg.eigh(covariance)
+    axes = axes[:, ::-1][:, :n_components]
+    # A fixed sign, so that the same rows give the same model however they are split.
+    axes = axes * np.where(np.cos(np.arange(len(axes))) @ axes < 0, -1, 1)
+    return {"axes": axes, "variances": variances[::-1][:n_components].copy()}
+
+
+def _from_covariance(site: Site, centre: Centre, scales: Arrays, n_components: int) -> Steps[Arrays]:
+    scatter = np.zeros((site.schema.dimension,) * 2)
+    for _, rows in site.chunks():
+        rows -= centre.mean
+        scatter += rows.T @ rows
+
+    def decide(total: Arrays) -> Arrays:
+        covariance = from_triangle(total["scatter"]) / centre.n_rows
+        found: Arrays = {}
+        for name, scale in scales.items():
+            found |= with_prefix(name, _leading(covariance * scale * scale[:, None], n_components))
+        return found
+
+    return (yield from agree("components", {"scatter": triangle(scatter)}, decide))
+
+
+def _by_iteration(site: Site, centre: Centre, scale: Array, n_components: int, seed: int) -> Steps[Arrays]:
+    """Subspace iteration: each round sums the covariance times a thin basis."""
+    start = np.random.default_rng(seed).standard_normal((site.schema.dimension, n_components + 32))
+    found = {"basis": start}
+
+    def decide(total: Arrays) -> Arrays:
+        inner = _leading(found["basis"].T @ total["image"] / centre.n_rows, n_components)
+        return {**inner, "axes": found["basis"] @ inner["axes"], "basis": np.linalg.qr(total["image"])[0]}
+
+    for _ in range(_POWER_ITERATIONS):
+        image = np.zeros_like(start)
+        for _, rows in site.chunks():
+            rows = (rows - centre.mean) * scale
+            image += rows.T @ (rows @ found["basis"])
+        found = yield from agree("components", {"image": image}, decide)
+    return {"axes": found["axes"], "variances": found["variances"]}
+
+
+def triangle(symmetric: Array) -> Array:
+    """The half of a symmetric matrix that needs sending."""
+    half: Array = symmetric[np.tri(len(symmetric), dtype=bool)]
+    return half
+
+
+def from_triangle(half: Array) -> Array:
+    size = int(np.sqrt(2 * len(half)))
+    lower, symmetric = np.tri(size, dtype=bool), np.empty((size, size))
+    symmetric[lower] = symmetric.T[lower] = half
+    return symmetric

@@ -1,0 +1,86 @@
+"""One vertex's rows as a trainer sees them, and which rows those are."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hashmesh_core.arrays import Array, spans
+from hashmesh_core.labels import Labels
+from hashmesh_core.vectors import Schema
+
+CHUNK_ROWS = 2048
+PRIVATE_ROWS = 100  # sums over fewer rows reveal them
+PRIVATE_ROWS_A_LABEL = 3  # a label's sum over one row is that row
+_HELD_OUT = 500  # over all vertices
+_HELD_OUT_SHARE = 0.05
+_PRIVATE_HELD_OUT = 10
+
+
+@dataclass(frozen=True)
+class Site:
+    """Trainers number the rows from 0; `rows` says where each one is in `vectors`."""
+
+    schema: Schema
+    vectors: Array
+    rows: Array
+    labels: Labels
+    n_vertices: int = 1
+    degree: int = 0
+    secret: np.random.Generator | None = None  # only a private site has one
+    check: Callable[[], None] = lambda: None  # raises once the job has ended
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def chunks(self, chosen: Array | None = None) -> Iterator[tuple[slice, Array]]:
+        """The `chosen` rows, or all, a few at a time, each chunk with its place among them."""
+        rows = self.rows if chosen is None else self.rows[chosen]
+        for span in spans(len(rows), CHUNK_ROWS):
+            self.check()
+            yield span, self.schema.for_model(self.vectors[rows[span]])
+
+    def sample(self, among: int, share: float, seed: int) -> Array:
+        """About `share` of the numbers below `among`, in order, but never few enough to stand out."""
+        size = min(among, max(PRIVATE_ROWS, round(share * among)))
+        return np.sort((self.secret or np.random.default_rng(seed)).choice(among, size, replace=False))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows that a vertex trains on, with their labels, and the rows that it holds out."""
+
+    rows: Array
+    labels: Labels
+    held_out: Array
+    note: str = ""
+
+
+def select(
+    rows: Array, labels: Labels, n_vertices: int, seed: int, secret: np.random.Generator | None = None
+) -> Selection:
+    """Split `rows` for a job. With a `secret` generator, the rules of a private site apply."""
+    if secret and 0 < len(rows) < PRIVATE_ROWS:
+        note = f"is private and has fewer than {PRIVATE_ROWS} rows, so it relays but adds nothing"
+        return Selection(rows[:0], Labels.none(0), rows[:0], note)
+    n_held = min(int(_HELD_OUT_SHARE * len(rows)), -(-_HELD_OUT // n_vertices))
+    order = (secret or np.random.default_rng(seed)).permutation(rows)
+    held_out, kept = map(np.sort, np.split(order, [max(n_held, _PRIVATE_HELD_OUT) if secret else n_held]))
+    if not secret:
+        return Selection(kept, labels.take(kept), held_out)
+
+    # A site with few labelled rows sums over just those, and hides them no better than a small site.
+    if 0 < labels.take(rows).labelled().sum() < PRIVATE_ROWS:
+        note = f"is private and has fewer than {PRIVATE_ROWS} labelled rows, so its labels are not used"
+        return Selection(kept, Labels.none(len(kept)), held_out, note)
+    own = labels.take(kept)
+    uses: Counter[str] = Counter()
+    for label_set, count in zip(own.sets, np.bincount(own.index).tolist(), strict=True):
+        uses.update(dict.fromkeys(label_set, count))
+    rare = {label for label, count in uses.items() if count < PRIVATE_ROWS_A_LABEL}
+    common = [tuple(label for label in label_set if label not in rare) for label_set in own.sets]
+    note = (
+        f"is private, so it left out {len(rare)} label(s) with fewer than {PRIVATE_ROWS_A_LABEL} rows there"
+    )
+    return Selection(kept, Labels(common, own.index), held_out, note if rare else "")
