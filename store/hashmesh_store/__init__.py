@@ -1,0 +1,1 @@
+"""Shards and models on disk, and filters over items."""

@@ -1,0 +1,74 @@
+"""Rewrites a shard's segment without its dead rows, while searches and writes go on."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hashmesh_core.arrays import Array, spans
+from hashmesh_core.engine import Encoded
+from hashmesh_core.rowset import RowSet
+from hashmesh_store.files import refused_when_full
+from hashmesh_store.segment import Extent, Segment
+from hashmesh_store.view import View
+
+if TYPE_CHECKING:
+    from hashmesh_store.shard import Shard
+
+_DEAD_SHARE = 0.25  # so each row written is copied at most three more times
+_COPIED_BYTES = 1 << 24
+
+
+def compact_if_due(shard: Shard) -> bool:
+    view = shard.view
+    if len(view.vectors) - view.alive.count <= _DEAD_SHARE * len(view.vectors):
+        return False
+    with shard.upkeep:
+        rewrite(shard, shard.view.segment.dtype)
+    return True
+
+
+def rewrite(shard: Shard, dtype: DTypeLike) -> None:
+    """Copy the live rows to a new segment, and switch in one transaction. Hold `shard.upkeep`."""
+    before = shard.view
+    with refused_when_full(shard.folder):
+        segment = Segment.create(shard.folder, dtype, before.schema.dimension)
+        try:
+            extents = _copy(before, before.alive.rows, segment, 0)
+            _switch(shard, before, segment, extents)
+        finally:
+            (before.segment if shard.view.segment is segment else segment).path.unlink(missing_ok=True)
+    with shard.opened() as database:
+        database.shrink()
+
+
+def _copy(view: View, rows: Array, segment: Segment, first_row: int) -> list[Extent]:
+    return [
+        segment.append(first_row + span.start, view.sequences[rows[span]], view.vectors[rows[span]])
+        for span in spans(len(rows), _COPIED_BYTES // segment.row_bytes)
+    ]
+
+
+def _switch(shard: Shard, before: View, segment: Segment, extents: list[Extent]) -> None:
+    table = before.renumbered(before.alive.rows)
+    with shard.opened() as database:
+        view = shard.view
+        newer = np.arange(len(before.vectors), len(view.vectors))
+        extents = extents + _copy(view, newer, segment, before.alive.count)
+        table.append(view.sequences[newer], view.table.ids.take(newer), view.labels.take(newer))
+        rows = np.concatenate([before.alive.rows, newer])
+        models = {name: Encoded(encoded.model) for name, encoded in view.models.items()}
+        for name, encoded in models.items():
+            encoded.codes.append(view.models[name].codes.values[rows])
+        alive = RowSet(len(rows), None if view.alive.mask is None else view.alive.mask[rows])
+        state = database.state.but(segment=segment.path.name, dtype=segment.dtype.str)
+        after = View(state, segment, segment.mapped(len(rows)), alive, table, models)
+        with database.transaction(state):
+            database.forget_rows()
+            for extent in extents:
+                database.put_extent(extent)
+            for name, encoded in models.items():
+                database.put_codes(name, 0, encoded.codes.values)
+        shard.view = after

@@ -1,0 +1,178 @@
+"""Items as they are written, and the checks on their ids, labels and metadata."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hashmesh_core import limits
+from hashmesh_core.arrays import Array
+from hashmesh_core.errors import InvalidInputError, shown
+from hashmesh_core.labels import Labels, LabelSet
+
+Scalar = str | int | float | bool | None
+LABEL_KEYS = ("label", "labels")  # in a filter these mean the item's labels
+_LARGEST_INTEGER = 2**64
+
+
+@dataclass(frozen=True)
+class Items:
+    """A batch of items. A part that is None is left as it is by an update, and empty in an upsert."""
+
+    ids: list[str]
+    vectors: Array | None = None
+    labels: Labels | None = None
+    metadata: list[str] | None = None  # a JSON object each, or "" for none
+
+    def __post_init__(self) -> None:
+        for name in ("vectors", "labels", "metadata"):
+            part = getattr(self, name)
+            if part is not None:
+                check_length(part, len(self.ids), name, "ids")
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Sequence[int]) -> "Items":
+        if rows == range(len(self)):
+            return self
+        index = np.asarray(rows, np.int64)
+        return Items(
+            [self.ids[row] for row in rows],
+            None if self.vectors is None else self.vectors[index],
+            None if self.labels is None else self.labels.take(index),
+            None if self.metadata is None else [self.metadata[row] for row in rows],
+        )
+
+    def last_of_each_id(self) -> "Items":
+        last = {item_id: row for row, item_id in enumerate(self.ids)}
+        return self if len(last) == len(self) else self.take(sorted(last.values()))
+
+
+def check_length(part: Any, expected: int, what: str, of: str = "rows") -> None:
+    if len(part) != expected:
+        raise InvalidInputError(f"got {len(part):,} rows of {what} for {expected:,} {of}")
+
+
+def as_name(value: object, what: str) -> str:
+    """An id, a label or a collection's name. An integer means its decimal text."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        value = str(value)
+    try:
+        text = value.decode() if isinstance(value, bytes) else value
+        if not isinstance(text, str) or not text:
+            raise InvalidInputError(
+                f"{what} must be an integer or text that is not empty, not {shown(value)}"
+            )
+        size = len(text.encode())
+    except UnicodeError:
+        raise InvalidInputError(f"{what} {shown(value)} is not valid Unicode") from None
+    if size > limits.NAME_BYTES:
+        limits.at_most(size, limits.NAME_BYTES, f"bytes of {what} {shown(text)}")
+    return str(text)
+
+
+def _listed(values: Any) -> list[Any]:
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    single = isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable)
+    return [values] if single else list(values)
+
+
+def as_ids(values: object) -> list[str]:
+    """One id or several."""
+    return [as_name(value, "an id") for value in _listed(values)]
+
+
+def content_ids(
+    vectors: Array, labels: Labels | None = None, metadata: Sequence[str] | None = None
+) -> list[str]:
+    """Ids for rows that came without: the same rows get the same ids, and other rows never do."""
+    digest = hashlib.sha256(repr((vectors.shape, vectors.dtype.str)).encode())
+    digest.update(np.ascontiguousarray(vectors).data)
+    digest.update(json.dumps([labels and labels.tolist(), metadata]).encode())
+    prefix = digest.hexdigest()[:16]
+    return [f"{prefix}-{row}" for row in range(len(vectors))]
+
+
+def as_label_set(value: object) -> LabelSet:
+    """The labels of one row. None, NaN and "" are no label, and 3.0 is the label 3."""
+    names = set()
+    for label in _listed(value):
+        if isinstance(label, np.generic):
+            label = label.item()
+        if isinstance(label, float):
+            label = "" if math.isnan(label) else int(label) if label.is_integer() else str(label)
+        if label is not None and label not in ("", b""):
+            names.add(as_name(str(label) if isinstance(label, bool) else label, "a label"))
+    return tuple(sorted(names))
+
+
+def as_labels(values: Any) -> Labels:
+    """A label or a list of labels a row; or an array of 0 and 1 with a column for each label."""
+    if getattr(values, "ndim", 0) == 2:
+        values = np.asarray(values)
+        if values.shape[1] > 1 and values.dtype.kind in "biuf" and np.isin(values, (0, 1)).all():
+            values = [np.flatnonzero(row) for row in values]
+    elif isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype != object:
+        distinct, index = np.unique(values, return_inverse=True)
+        return Labels([as_label_set(value) for value in distinct], index.astype(np.int32))
+    return Labels.of(map(as_label_set, _listed(values)))
+
+
+def as_scalar(value: object, what: str) -> Scalar:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int):
+        if abs(value) > _LARGEST_INTEGER:
+            raise InvalidInputError(f"{what} is an integer of more than 64 bits; give it as text")
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    raise InvalidInputError(f"{what} must be text, a finite number, true, false or null, not {shown(value)}")
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def metadata_to_json(metadata: object) -> str:
+    if metadata is None:
+        return ""
+    if not isinstance(metadata, Mapping):
+        raise InvalidInputError(f"metadata must be one mapping a row, not {shown(metadata)}")
+    flat = {}
+    for key, value in metadata.items():
+        if not isinstance(key, str):
+            raise InvalidInputError(f"a metadata key must be text, not {shown(key)}")
+        if key in LABEL_KEYS:
+            raise InvalidInputError(
+                f"the metadata key {key!r} is kept for filters on labels; pass it as labels"
+            )
+        flat[key] = as_scalar(value, f"metadata {key[:80]!r}")
+    text = _to_json(flat) if flat else ""
+    try:
+        limits.at_most(len(text.encode()), limits.METADATA_BYTES, "bytes of one item's metadata")
+    except UnicodeError:
+        raise InvalidInputError(f"metadata {shown(text)} is not valid Unicode") from None
+    return text
+
+
+def metadata_from_json(text: str) -> dict[str, Scalar]:
+    return json.loads(text) if text else {}
+
+
+def as_metadata(values: object) -> list[str]:
+    return [metadata_to_json(metadata) for metadata in _listed(values)]
+
+
+def parse_json(text: str, what: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"{what} {shown(text)} is not JSON: {error}") from None

@@ -1,0 +1,94 @@
+"""A shard's models: staged on disk with all their codes first, then served by one small transaction."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from hashmesh_core.arrays import spans
+from hashmesh_core.engine import Encoded
+from hashmesh_core.errors import ConflictError, NotFoundError, UnavailableError, shown
+from hashmesh_core.model import Model
+from hashmesh_core.training.site import CHUNK_ROWS
+from hashmesh_store.archive import model_to_bytes
+from hashmesh_store.database import Database
+from hashmesh_store.serving import Serving
+from hashmesh_store.shard import Shard, StillWanted
+
+
+def stage(
+    shard: Shard,
+    model_id: str,
+    model: Model,
+    changes: int,
+    still_wanted: StillWanted = lambda: None,
+    patience: float = -1,
+) -> None:
+    """Encode the shard under `model`. `changes` is the shard's count when the model's training began."""
+    if not shard.upkeep.acquire(timeout=patience):
+        raise UnavailableError("it is still encoding its rows under a model")
+    try:
+        view = shard.view
+        if model_id in view.models:
+            return
+        if model.schema != view.schema:
+            raise ConflictError(f"the model takes {model.schema}, but the collection has {view.schema}")
+        encoded, body = Encoded(model), model_to_bytes(model)
+        for span in spans(len(view.vectors), CHUNK_ROWS):
+            still_wanted()
+            encoded.codes.append(model.encode(view.vectors[span]))
+        with shard.opened() as database:
+            still_wanted()
+            view = shard.view
+            encoded.codes.append(model.encode(view.vectors[len(encoded.codes.values) :]))
+            with database.transaction(
+                database.state.but(models={**database.state.models, model_id: changes})
+            ):
+                database.put_model(model_id, body)
+                database.put_codes(model_id, 0, encoded.codes.values)
+            shard.view = replace(view, state=database.state, models={**view.models, model_id: encoded})
+    finally:
+        shard.upkeep.release()
+
+
+def promise(shard: Shard, epoch: int) -> None:
+    """Record that `epoch` is taken, so that a later job picks a higher one even if this one half ends."""
+    with shard.opened() as database:
+        if epoch > database.state.promised:
+            with database.transaction(database.state.but(promised=epoch)):
+                pass
+            shard.view = replace(shard.view, state=database.state)
+
+
+def activate(shard: Shard, serving: Serving, keep: Collection[str] = ()) -> None:
+    """Serve as told unless a later epoch is served, and let go of all other models but `keep`."""
+    with shard.opened() as database:
+        if serving > database.state.serving:
+            if serving.model and serving.model not in shard.view.models:
+                raise NotFoundError(f"model {shown(serving.model)} is not staged here")
+            _keep_only(shard, database, serving, keep)
+
+
+def discard_staged(shard: Shard, keep: Collection[str] = ()) -> None:
+    with shard.opened() as database:
+        serving = database.state.serving
+        if set(shard.view.models) - {serving.model, serving.previous, *keep}:
+            _keep_only(shard, database, serving, keep)
+
+
+def _keep_only(shard: Shard, database: Database, serving: Serving, keep: Collection[str]) -> None:
+    state, wanted = database.state, {serving.model, serving.previous, *keep}
+    kept = {name: changes for name, changes in state.models.items() if name in wanted}
+    with database.transaction(
+        state.but(models=kept, serving=serving, promised=max(state.promised, serving.epoch))
+    ):
+        for name in state.models.keys() - kept.keys():
+            database.delete_model(name)
+    shard.view = replace(
+        shard.view, state=database.state, models={name: shard.view.models[name] for name in kept}
+    )
+
+
+def model_file(shard: Shard, model_id: str) -> bytes:
+    with shard.opened() as database:
+        if model_id not in database.state.models:
+            raise NotFoundError(f"model {shown(model_id)} is not held here")
+        return database.model(model_id)

@@ -1,0 +1,1 @@
+"""Topology files, to and from networkx graphs."""
