@@ -1,0 +1,1 @@
+"""The coordinator: routes writes, runs jobs and merges searches. It stores nothing."""

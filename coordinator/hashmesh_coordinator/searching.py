@@ -1,0 +1,116 @@
+"""One search: encode the queries once, ask every vertex under one model, and merge."""
+
+import time
+from dataclasses import dataclass, replace
+
+from hashmesh_coordinator import reading
+from hashmesh_coordinator.catalogue import Belief, Catalogue, catch_up, existing_schema
+from hashmesh_coordinator.mesh import Answers, Mesh, states_of
+from hashmesh_core import limits
+from hashmesh_core.arrays import Array
+from hashmesh_core.errors import ConflictError, Error, InvalidInputError, UnavailableError
+from hashmesh_core.model import resolve_mode
+from hashmesh_proto.v1 import data_pb2, vertex_pb2
+from hashmesh_services.channels import Deadline
+from hashmesh_services.wire import search as wire
+from hashmesh_services.wire.arrays import array_to_proto, arrays_to_proto
+from hashmesh_services.wire.items import collection_from_proto
+from hashmesh_services.wire.state import schema_to_proto, serving_to_proto
+
+_PAUSE = 0.05
+_PROBE_BYTES_A_QUERY = 8 * limits.BITS + 512
+
+
+@dataclass(frozen=True)
+class Outcome:
+    found: wire.Found
+    mode: str
+    model: str
+    missing: list[str]
+
+
+class Search:
+    def __init__(
+        self, mesh: Mesh, catalogue: Catalogue, request: data_pb2.SearchRequest, deadline: Deadline
+    ) -> None:
+        self._mesh, self._catalogue, self._request, self._deadline = mesh, catalogue, request, deadline
+        self._collection, self._partial = collection_from_proto(request.collection), request.allow_partial
+        self._options, self._where = wire.options_from_proto(request), wire.filter_from_proto(request)
+        self._missing: dict[str, Error] = {}
+        self._lagging: dict[str, Error] = {}
+
+    def run(self) -> Outcome:
+        if belief := self._catalogue.beliefs.get(self._collection):
+            try:
+                if outcome := self._attempt(belief):
+                    return outcome
+            except (InvalidInputError, ConflictError):
+                pass  # the belief may be what is wrong; if not, the same error comes again below
+        while not (outcome := self._attempt(self._reconciled())):
+            if self._deadline.remaining() < 4 * _PAUSE:
+                raise UnavailableError(f"no common model in time; {Answers({}, self._lagging).failure()}")
+            time.sleep(_PAUSE)
+        return outcome
+
+    def _asked(self) -> list[str]:
+        return [name for name in self._mesh.links if name not in self._missing]
+
+    def _reconciled(self) -> Belief:
+        """Learn the truth from the vertices, and roll those that are behind forward."""
+        mesh, collection, deadline = self._mesh, self._collection, self._deadline
+        answers = mesh.describe(collection, deadline, names=self._asked(), partial=self._partial)
+        states = states_of(answers.checked(self._partial))
+        self._missing |= answers.errors
+        schema = existing_schema(collection, Answers(answers.replies, self._missing))
+        belief = self._catalogue.refresh(mesh, collection, states, schema, deadline)
+        if self._options.mode != "exact":
+            holders = {
+                name: state for name, state in states.items() if state.HasField("schema") or state.void_epoch
+            }
+            allowed = Deadline(deadline.remaining() / 2) if self._partial else deadline
+            self._lagging = catch_up(mesh, collection, holders, allowed).errors
+        return belief
+
+    def _look_up(self, stored: list[wire.StoredId]) -> list[Array]:
+        return reading.stored_vectors(self._mesh, self._collection, stored, self._deadline, self._partial)
+
+    def _attempt(self, belief: Belief) -> Outcome | None:
+        """None if the belief proves wrong."""
+        options, model = self._options, belief.model
+        mode = resolve_mode(options.mode, belief.schema, model)
+        queries = wire.queries_from_proto(self._request, options.k, belief.schema, self._look_up)
+        serving = replace(belief.serving, model="") if mode == "exact" else belief.serving
+        fits = queries.nbytes + len(queries) * _PROBE_BYTES_A_QUERY < limits.MESSAGE_BYTES // 2
+        request = vertex_pb2.ShardSearch(
+            search=data_pb2.SearchRequest(
+                collection=self._collection,
+                matrix=array_to_proto(queries),
+                k=options.k,
+                mode=mode,
+                radius=options.radius,
+                where_json=self._where.json if self._where else "",
+                include_metadata=self._request.include_metadata,
+            ),
+            schema=schema_to_proto(belief.schema),
+            serving=serving_to_proto(serving),
+            probes=arrays_to_proto(model.probe(queries))
+            if model and serving.model and model.hasher.uniform and fits
+            else None,
+        )
+        answers = self._mesh.each(
+            lambda link: link.ask(link.stub.Search, request, self._deadline, self._partial), self._asked()
+        )
+        replies = answers.checked(self._partial)
+        self._missing |= answers.errors
+        disagreeing = {name for name, reply in replies.items() if reply.disagrees}
+        if self._partial and disagreeing <= self._lagging.keys() and len(disagreeing) < len(replies):
+            self._missing |= {name: self._lagging[name] for name in disagreeing}
+        elif disagreeing:
+            self._lagging = {
+                name: self._lagging.get(name, UnavailableError("it is behind")) for name in disagreeing
+            }
+            return None
+        parts = [wire.found_from_proto(reply.hits) for reply in replies.values() if reply.HasField("hits")]
+        if not parts:
+            return None
+        return Outcome(wire.Found.merged(parts, options.k), mode, serving.model, sorted(self._missing))

@@ -1,0 +1,29 @@
+"""Puts a coordinator together and serves it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from hashmesh_coordinator.catalogue import Catalogue
+from hashmesh_coordinator.mesh import Members
+from hashmesh_coordinator.service import CoordinatorService
+from hashmesh_proto.v1 import coordinator_pb2
+from hashmesh_services import observe, server
+from hashmesh_services.handlers import Service
+
+
+def serve(topology: Path, listening: server.Listening, on_ready: Callable[[str], None]) -> None:
+    if listening.tls:
+        listening.tls.identity_as("coordinator")
+    threadpool_limits(1)  # calls already run side by side
+    members, catalogue = Members(topology, listening.tls, listening.max_calls), Catalogue()
+    observe.gauge(
+        "hashmesh_vertex_up",
+        "Whether the vertex answered the last call.",
+        "vertex",
+        lambda: [(name, link.up) for name, link in members.current().links.items()],
+    )
+    descriptor = coordinator_pb2.DESCRIPTOR.services_by_name["CoordinatorService"]
+    services = [Service(descriptor, CoordinatorService(members, catalogue))]
+    server.serve(listening, services, [lambda: catalogue.tend(members.current())], on_ready)

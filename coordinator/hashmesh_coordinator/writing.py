@@ -1,0 +1,128 @@
+"""Writes: each is checked whole, then sent to the vertices that hold or are to hold its ids."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from hashmesh_coordinator.mesh import Link, Mesh, states_of
+from hashmesh_coordinator.placement import Located, homes, locate
+from hashmesh_core.errors import DeniedError, UnavailableError
+from hashmesh_core.vectors import Schema
+from hashmesh_proto.v1 import vertex_pb2
+from hashmesh_services.handlers import Call
+from hashmesh_services.wire.items import items_to_proto, no_such_collection, no_such_item
+from hashmesh_services.wire.state import common_schema, schema_to_proto
+from hashmesh_store.items import Items
+
+Change = Literal["update", "delete"]
+_BYSTANDER_SECONDS = 2
+
+
+def _locate(mesh: Mesh, collection: str, items: Items, vertex: str, call: Call) -> Located:
+    try:
+        return locate(mesh, collection, items.ids, vertex, call.deadline)
+    except UnavailableError as error:
+        raise UnavailableError(f"{error}. Nothing was applied; the call is safe to repeat") from error
+
+
+def _schema(mesh: Mesh, collection: str, located: Located, call: Call) -> Schema | None:
+    """A vertex that does not have the collection yet takes the schema of whichever others are up."""
+    schema = common_schema(states_of(located.answers.replies))
+    if schema is None and len(located.answers.replies) < len(mesh.links):
+        others = mesh.describe(collection, call.deadline.at_most(_BYSTANDER_SECONDS), partial=True)
+        schema = common_schema(states_of(others.replies))
+    return schema
+
+
+def upsert(mesh: Mesh, collection: str, items: Items, vertex: str, metric: str, call: Call) -> int:
+    if not len(items) or items.vectors is None:
+        return 0
+    located = _locate(mesh, collection, items := items.last_of_each_id(), vertex, call)
+    assert items.vectors is not None
+    schema = Schema.for_write(_schema(mesh, collection, located, call), items.vectors.shape[1], metric)
+    items, targets = replace(items, vectors=schema.accept(items.vectors)), dict(located.held)
+    shared = [
+        name for name, reply in located.answers.replies.items() if reply.status.shared or name == vertex
+    ]
+    if located.unheld and not shared:
+        raise DeniedError("every vertex is private, so each site must write to its own vertex directly")
+    for place, home in zip(
+        located.unheld, homes([items.ids[at] for at in located.unheld], shared), strict=True
+    ):
+        targets.setdefault(shared[home], []).append(place)
+    return _apply(mesh, collection, "upsert", items, located, targets, call, schema=schema)
+
+
+def change(
+    mesh: Mesh, collection: str, kind: Change, items: Items, vertex: str, dry: bool, call: Call
+) -> int:
+    """Update or delete items. To delete one that does not exist is no error."""
+    located = _locate(mesh, collection, items := items.last_of_each_id(), vertex, call)
+    if _schema(mesh, collection, located, call) is None:
+        raise no_such_collection(collection)
+    if kind == "update" and located.unheld:
+        raise no_such_item(items.ids[located.unheld[0]], collection)
+    return _apply(mesh, collection, kind, items, located, located.held, call, dry)
+
+
+def _apply(
+    mesh: Mesh,
+    collection: str,
+    kind: str,
+    items: Items,
+    located: Located,
+    targets: Mapping[str, Sequence[int]],
+    call: Call,
+    dry: bool = False,
+    schema: Schema | None = None,
+) -> int:
+    descriptions = located.answers.replies
+    refuse_private({name: descriptions[name] for name in targets}, "change its rows")
+    if dry:
+        return sum(map(len, targets.values()))
+    call.still_wanted()
+
+    def write(link: Link) -> int:
+        part: dict[str, Any] = {kind: items_to_proto(items.take(sorted(targets[link.name])))}
+        # The vertex read its clock before now, so by this time on that clock our deadline has not passed.
+        expires = descriptions[link.name].clock + call.deadline.remaining()
+        request = vertex_pb2.WriteRequest(
+            collection=collection, schema=schema_to_proto(schema) if schema else None, expires=expires, **part
+        )
+        return link.call(link.stub.Write, request, call.deadline, 0).count
+
+    answers = mesh.each(write, targets)
+    if answers.errors:
+        applied = (
+            ", ".join(f"{count:,} item(s) at {name}" for name, count in answers.replies.items()) or "nothing"
+        )
+        unsure = [name for name, error in answers.errors.items() if isinstance(error, UnavailableError)]
+        maybe = f", and perhaps the part for {', '.join(unsure)}" if unsure else ""
+        raise answers.failure(f". Applied: {applied}{maybe}. The call is safe to repeat")
+    return sum(answers.replies.values())
+
+
+def refuse_private(descriptions: Mapping[str, vertex_pb2.Description], action: str) -> None:
+    """The vertex would refuse too, but by then the others would have done their part."""
+    for name, description in descriptions.items():
+        if not description.status.shared:
+            raise DeniedError(
+                f"vertex {name} is private, so only its own site may {action}, by calling it directly"
+            )
+
+
+def drop(mesh: Mesh, collection: str, call: Call) -> None:
+    answers = mesh.describe(collection, call.deadline)
+    states = states_of(answers.checked())
+    if not any(state.HasField("schema") for state in states.values()):
+        raise no_such_collection(collection)
+    refuse_private({name: answers.replies[name] for name in states if states[name].rows}, "drop its rows")
+    # One more than any epoch taken, which also voids that of a job that is just beginning.
+    void_epoch = 1 + max(max(state.promised_epoch, state.void_epoch) for state in states.values())
+    trained = any(state.promised_epoch or state.job for state in states.values())
+    request = vertex_pb2.DropRequest(collection=collection, void_epoch=void_epoch if trained else 0)
+    dropped = mesh.each(lambda link: link.ask(link.stub.Drop, request, call.deadline))
+    if dropped.errors:
+        raise dropped.failure(
+            f". Dropped at: {', '.join(dropped.replies) or 'none'}. The call is safe to repeat"
+        )

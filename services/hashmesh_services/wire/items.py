@@ -1,0 +1,132 @@
+"""Items, in the two forms of the API: one message each for people, and columns for programs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hashmesh_core.errors import InvalidInputError, NotFoundError, shown
+from hashmesh_core.labels import Labels
+from hashmesh_core.vectors import as_matrix
+from hashmesh_proto.v1 import data_pb2, types_pb2
+from hashmesh_services.wire.arrays import array_from_proto, array_to_proto, struct_from_proto, struct_to_proto
+from hashmesh_store.items import (
+    Items,
+    as_ids,
+    as_label_set,
+    as_labels,
+    as_name,
+    metadata_from_json,
+    metadata_to_json,
+    parse_json,
+)
+
+
+def collection_from_proto(name: str) -> str:
+    return as_name(name or "default", "a collection's name")
+
+
+def no_such_collection(name: str) -> NotFoundError:
+    return NotFoundError(f"there is no collection {shown(name)}; the first write creates it")
+
+
+def no_such_item(item_id: str, collection: str) -> NotFoundError:
+    return NotFoundError(f"there is no item {shown(item_id)} in collection {shown(collection)}")
+
+
+def items_to_proto(items: Items) -> types_pb2.ItemColumns:
+    labels = None
+    if items.labels is not None:
+        sets = [types_pb2.LabelSet(labels=label_set) for label_set in items.labels.sets]
+        labels = types_pb2.LabelColumn(sets=sets, index=array_to_proto(items.labels.index))
+    vectors = None if items.vectors is None else array_to_proto(items.vectors)
+    return types_pb2.ItemColumns(ids=items.ids, vectors=vectors, labels=labels, metadata=items.metadata)
+
+
+def items_from_proto(message: types_pb2.ItemColumns) -> Items:
+    labels = None
+    if message.HasField("labels"):
+        sets, index = message.labels.sets, array_from_proto(message.labels.index)
+        if index.dtype != np.int32 or index.ndim != 1 or (index.view(np.uint32) >= len(sets)).any():
+            raise InvalidInputError(f"the index of labels must be a list of int32 below {len(sets)}")
+        labels = Labels([tuple(label_set.labels) for label_set in sets], index)
+    vectors = as_matrix(array_from_proto(message.vectors)) if message.HasField("vectors") else None
+    return Items(list(message.ids), vectors, labels, list(message.metadata) or None)
+
+
+def written_from_proto(message: types_pb2.ItemColumns) -> Items:
+    """Columns that are to be stored, so every part is checked."""
+    items = items_from_proto(message)
+    labels = items.labels and Labels(
+        [as_label_set(label_set) for label_set in items.labels.sets], items.labels.index
+    )
+    metadata = items.metadata and [
+        text and metadata_to_json(parse_json(text, "metadata")) for text in items.metadata
+    ]
+    return replace(items, ids=as_ids(items.ids), labels=labels, metadata=metadata)
+
+
+def upsert_from_proto(request: data_pb2.UpsertRequest) -> Items:
+    if request.HasField("columns"):
+        if request.items:
+            raise InvalidInputError("give items or columns, not both")
+        items = written_from_proto(request.columns)
+    else:
+        items = Items(
+            as_ids(item.id for item in request.items),
+            as_matrix([list(item.vector) for item in request.items]),
+            as_labels(item.labels for item in request.items),
+            [metadata_to_json(struct_from_proto(item.metadata)) for item in request.items],
+        )
+    if len(items) and items.vectors is None:
+        raise InvalidInputError("an upsert needs vectors; to change labels or metadata alone, use Update")
+    return items
+
+
+def update_from_proto(request: data_pb2.UpdateRequest) -> Items:
+    changes = request.changes
+    parts = {(change.HasField("labels"), change.HasField("metadata")) for change in changes}
+    if len(parts) + request.HasField("columns") > 1:
+        raise InvalidInputError("give columns, or changes that all have the same parts (labels, metadata)")
+    if parts:
+        has_labels, has_metadata = parts.pop()
+        items = Items(
+            as_ids(change.id for change in changes),
+            None,
+            as_labels(change.labels.labels for change in changes) if has_labels else None,
+            [metadata_to_json(struct_from_proto(change.metadata)) for change in changes]
+            if has_metadata
+            else None,
+        )
+    else:
+        items = written_from_proto(request.columns)
+    if items.vectors is not None or (len(items) and items.labels is None and items.metadata is None):
+        raise InvalidInputError("an update takes labels, metadata or both; to change a vector, use Upsert")
+    return items
+
+
+def got_to_proto(request: data_pb2.IdsRequest, groups: Mapping[str, Items]) -> data_pb2.GetResponse:
+    if request.columns:
+        return data_pb2.GetResponse(
+            groups=[
+                data_pb2.VertexItems(vertex=name, items=items_to_proto(items))
+                for name, items in groups.items()
+            ]
+        )
+    found = {item.id: item for name, items in groups.items() for item in _each_item(name, items)}
+    return data_pb2.GetResponse(
+        items=[found[item_id] for item_id in dict.fromkeys(request.ids) if item_id in found]
+    )
+
+
+def _each_item(vertex: str, items: Items) -> Iterator[types_pb2.Item]:
+    labels = (items.labels or Labels.none(len(items))).tolist()
+    for row, item_id in enumerate(items.ids):
+        metadata = items.metadata and items.metadata[row]
+        yield types_pb2.Item(
+            id=item_id,
+            vertex=vertex,
+            vector=None if items.vectors is None else items.vectors[row].tolist(),
+            labels=labels[row],
+            metadata=struct_to_proto(metadata_from_json(metadata)) if metadata else None,
+        )

@@ -1,0 +1,100 @@
+"""What vertices report of a collection, and what their reports add up to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from hashmesh_core.errors import ConflictError, shown
+from hashmesh_core.quality import Quality
+from hashmesh_core.vectors import Schema
+from hashmesh_proto.v1 import data_pb2, training_pb2, types_pb2
+from hashmesh_store.serving import Serving
+
+ROUTE_HEADER = "hashmesh-route"
+States = Mapping[str, types_pb2.ShardState]  # by vertex
+
+
+def schema_to_proto(schema: Schema) -> types_pb2.Schema:
+    return types_pb2.Schema(dimension=schema.dimension, metric=schema.metric)
+
+
+def schema_from_proto(message: types_pb2.Schema) -> Schema:
+    return Schema(message.dimension, message.metric)
+
+
+def serving_to_proto(serving: Serving) -> types_pb2.Serving:
+    return types_pb2.Serving(epoch=serving.epoch, model=serving.model, previous=serving.previous)
+
+
+def serving_from_proto(message: types_pb2.Serving) -> Serving:
+    return Serving(message.epoch, message.model, message.previous)
+
+
+def quality_to_proto(quality: Quality) -> training_pb2.Quality:
+    return training_pb2.Quality(**vars(quality))
+
+
+def quality_from_proto(message: training_pb2.Quality) -> Quality:
+    return Quality(message.metric, message.mode, message.value, message.exact, message.queries, message.scope)
+
+
+def common_schema(states: States) -> Schema | None:
+    """None if no vertex has the collection."""
+    holders = defaultdict(list)
+    for vertex, state in states.items():
+        if state.HasField("schema"):
+            holders[schema_from_proto(state.schema)].append(vertex)
+    if len(holders) > 1:
+        name = next(iter(states.values())).collection
+        sides = "; ".join(f"{', '.join(vertices)}: {schema}" for schema, vertices in holders.items())
+        raise ConflictError(f"the vertices disagree on the schema of collection {shown(name)} ({sides})")
+    return next(iter(holders), None)
+
+
+def latest_serving(states: States) -> Serving:
+    """What the collection serves: the first vertex to activate a model commits it for all."""
+    latest = max(serving_from_proto(state.serving) for state in states.values())
+    void = max(state.void_epoch for state in states.values())
+    return latest if latest.epoch > void else Serving(void)
+
+
+def model_info(states: States, model_id: str) -> types_pb2.ModelInfo | None:
+    return next((info for state in states.values() for info in state.models if info.id == model_id), None)
+
+
+def states_by_collection(
+    vertices: Iterable[types_pb2.VertexStatus],
+) -> dict[str, dict[str, types_pb2.ShardState]]:
+    """The collections that at least one vertex has."""
+    found: dict[str, dict[str, types_pb2.ShardState]] = defaultdict(dict)
+    for vertex in vertices:
+        for state in vertex.shards:
+            found[state.collection][vertex.name] = state
+    return {
+        name: states
+        for name, states in sorted(found.items())
+        if any(state.HasField("schema") for state in states.values())
+    }
+
+
+def status_to_proto(vertices: Iterable[types_pb2.VertexStatus]) -> data_pb2.StatusResponse:
+    status = data_pb2.StatusResponse(vertices=vertices)
+    for name, states in states_by_collection(status.vertices).items():
+        serving = latest_serving(states)
+        info = status.collections.add(
+            name=name,
+            rows=sum(state.rows for state in states.values()),
+            changes_since_training=sum(state.changes_since_training for state in states.values()),
+            model=model_info(states, serving.model),
+            previous_model=model_info(states, serving.previous),
+        )
+        try:
+            schema = common_schema(states)
+            assert schema is not None
+            info.schema.CopyFrom(schema_to_proto(schema))
+        except ConflictError as error:
+            info.problem = str(error)
+    for vertex in status.vertices:
+        held = [state for state in vertex.shards if state.HasField("schema")]
+        del vertex.shards[:]
+        vertex.shards.extend(held)
+    return status

@@ -1,0 +1,1 @@
+"""The vertex server: one shard, and its part in training."""

@@ -1,0 +1,168 @@
+"""VertexService: what a coordinator asks of a vertex. Here a private vertex holds back."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from hashmesh_core.errors import ConflictError, DeniedError, InvalidInputError, UnavailableError
+from hashmesh_core.hits import Hits
+from hashmesh_core.rowset import RowSet
+from hashmesh_proto.v1 import data_pb2, types_pb2, vertex_pb2
+from hashmesh_services import observe
+from hashmesh_services.handlers import Call
+from hashmesh_services.wire import search as wire
+from hashmesh_services.wire.arrays import array_to_proto, arrays_from_proto
+from hashmesh_services.wire.items import collection_from_proto, items_to_proto, written_from_proto
+from hashmesh_services.wire.models import model_to_pieces
+from hashmesh_services.wire.state import schema_from_proto, serving_from_proto
+from hashmesh_store import models
+from hashmesh_store.archive import model_from_bytes
+from hashmesh_store.view import View
+from hashmesh_vertex import evaluation, reading
+from hashmesh_vertex.leases import Leases
+from hashmesh_vertex.vertex import Vertex
+
+
+class _DisagreesError(Exception):
+    """The coordinator has another idea of the collection than this vertex."""
+
+
+class MeshService:
+    def __init__(self, vertex: Vertex, leases: Leases) -> None:
+        self._vertex, self._leases = vertex, leases
+
+    def describe(self, request: vertex_pb2.DescribeRequest, call: Call) -> vertex_pb2.Description:
+        shard = self._vertex.folder.shards.get(request.collection)
+        held = shard.find(list(request.ids))[1] if shard and request.ids else np.empty(0, np.int64)
+        status = self._vertex.status(request.collection)
+        return vertex_pb2.Description(status=status, held=array_to_proto(held), clock=time.time())
+
+    def write(self, request: vertex_pb2.WriteRequest, call: Call) -> data_pb2.WriteResponse:
+        self._vertex.require_shared("change its rows")
+        collection = collection_from_proto(request.collection)
+
+        def still_wanted() -> None:
+            call.still_wanted()
+            if time.time() > request.expires:
+                raise UnavailableError("the write arrived after its deadline, and was not applied")
+
+        match request.WhichOneof("write"):
+            case "upsert":
+                items, schema = written_from_proto(request.upsert), schema_from_proto(request.schema)
+                count = self._vertex.upsert(collection, schema, items, still_wanted)
+            case "update":
+                count = self._vertex.shard(collection).update(
+                    written_from_proto(request.update), still_wanted
+                )
+            case _:
+                count = self._vertex.shard(collection).delete(list(request.delete.ids), still_wanted)
+        return data_pb2.WriteResponse(count=count)
+
+    def read(self, request: vertex_pb2.ReadRequest, call: Call) -> types_pb2.ItemColumns:
+        releases = self._vertex.policy.releases
+        if request.as_queries and not releases("queries"):
+            raise DeniedError(
+                "it is private, and a search by one of its ids would send that vector to every site;"
+                " search by vector, call the vertex directly, or start it with --release queries"
+            )
+        vectors = request.as_queries or releases("vectors")
+        metadata = not request.as_queries and releases("metadata")
+        return items_to_proto(
+            reading.read(self._vertex.shard(request.collection), request.ids, vectors, metadata)
+        )
+
+    def count(self, request: data_pb2.CountRequest, call: Call) -> vertex_pb2.ShardCount:
+        shard = self._vertex.folder.shards.get(request.collection)
+        return vertex_pb2.ShardCount(
+            count=shard.select(wire.filter_from_proto(request))[1].count if shard else None
+        )
+
+    def search(self, request: vertex_pb2.ShardSearch, call: Call) -> vertex_pb2.ShardHits:
+        search, wanted = request.search, request.serving
+        shard = self._vertex.folder.shards.get(search.collection)
+        if shard is None:
+            return vertex_pb2.ShardHits(absent=True)
+        options = wire.options_from_proto(search)
+
+        def find(view: View, allowed: RowSet) -> Hits:
+            serving, schema = view.state.serving, view.schema
+            if (
+                (schema.dimension, schema.metric) != (request.schema.dimension, request.schema.metric)
+                or serving.epoch > wanted.epoch
+                or wanted.model not in ("", serving.model)
+            ):
+                raise _DisagreesError
+            queries = wire.queries_from_proto(search, options.k, schema, lambda stored: [])
+            probes = arrays_from_proto(request.probes)
+            if probes:
+                view.models[serving.model].check_probes(probes, len(queries))
+            return view.search(allowed, queries, options, wanted.model, probes)
+
+        metadata = search.include_metadata and self._vertex.policy.releases("metadata")
+        try:
+            found = reading.search(self._vertex.name, shard, wire.filter_from_proto(search), metadata, find)
+        except _DisagreesError:
+            return vertex_pb2.ShardHits(disagrees=True)
+        return vertex_pb2.ShardHits(hits=wire.found_to_proto(found))
+
+    def drop(self, request: vertex_pb2.DropRequest, call: Call) -> data_pb2.Empty:
+        folder = self._vertex.folder
+        self._leases.end_any(request.collection)
+        with folder.lock:
+            shard = folder.shards.get(request.collection)
+            with shard.lock if shard else folder.lock:
+                if shard and shard.view.alive.count:
+                    self._vertex.require_shared("drop its rows")
+                call.still_wanted()
+                folder.drop(request.collection, request.void_epoch)
+        return data_pb2.Empty()
+
+    def fetch_model(self, request: vertex_pb2.ModelRequest, call: Call) -> Iterator[vertex_pb2.ModelPiece]:
+        return model_to_pieces(
+            models.model_file(self._vertex.shard(request.collection), request.model), request
+        )
+
+    def install_model(self, pieces: Iterator[vertex_pb2.ModelPiece], call: Call) -> data_pb2.Empty:
+        header = next(pieces, None)
+        if header is None or not header.of.model:
+            raise InvalidInputError("the first piece must name the model")
+        model = model_from_bytes(b"".join(piece.data for piece in pieces))
+        collection, folder = collection_from_proto(header.of.collection), self._vertex.folder
+        with folder.lock:
+            if header.epoch <= folder.manifest.dropped.get(collection, 0):
+                raise ConflictError("the model belongs to a collection that has been dropped")
+            shard = folder.shard_for(collection, model.schema)
+        # This goes on past the caller's deadline, or a large shard would never catch up.
+        models.stage(shard, header.of.model, model, shard.view.state.changes, patience=1)
+        return data_pb2.Empty()
+
+    def activate(self, request: vertex_pb2.ActivateRequest, call: Call) -> data_pb2.Empty:
+        job = self._vertex.jobs.get(request.collection)
+        keep = [job.plan.model] if job else []
+        models.activate(self._vertex.shard(request.collection), serving_from_proto(request.serving), keep)
+        observe.log("serving", collection=request.collection, model=request.serving.model)
+        return data_pb2.Empty()
+
+    def join(self, request: vertex_pb2.JoinRequest, call: Call) -> vertex_pb2.Joined:
+        job = self._leases.join(request.job, schema_from_proto(request.schema), call)
+        return vertex_pb2.Joined(
+            state=self._vertex.state_of(request.job.collection),
+            shared=self._vertex.policy.shared,
+            labelled=job.has_labels(),
+            public_key=job.keys.public,
+        )
+
+    def begin(self, request: vertex_pb2.Plan, call: Call) -> data_pb2.Empty:
+        self._leases.renewed(request.job).begin(request)
+        return data_pb2.Empty()
+
+    def advance(self, request: vertex_pb2.AdvanceRequest, call: Call) -> vertex_pb2.Advanced:
+        return self._leases.renewed(request.job).advance(request.iteration, request.seen)
+
+    def evaluate(self, request: vertex_pb2.Job, call: Call) -> vertex_pb2.Evaluation:
+        return evaluation.evaluate(self._leases.renewed(request), self._vertex.policy.shared)
+
+    def leave(self, request: vertex_pb2.Job, call: Call) -> data_pb2.Empty:
+        self._leases.leave(request)
+        return data_pb2.Empty()

@@ -1,0 +1,82 @@
+"""Puts a vertex together and serves it."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from importlib import import_module
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from hashmesh_core.errors import ExhaustedError
+from hashmesh_proto.v1 import peer_pb2, site_pb2, vertex_pb2
+from hashmesh_services import observe, server
+from hashmesh_services.handlers import Service
+from hashmesh_services.wire.state import ROUTE_HEADER
+from hashmesh_store import compaction, models
+from hashmesh_store.folder import DataFolder
+from hashmesh_topology.addresses import check_name
+from hashmesh_vertex.leases import Leases
+from hashmesh_vertex.mesh_service import MeshService
+from hashmesh_vertex.site_service import SiteService
+from hashmesh_vertex.vertex import Policy, Vertex
+
+_PAUSE_WHEN_FULL = 30
+
+
+def serve(
+    name: str,
+    data_dir: Path,
+    policy: Policy,
+    threads: int,
+    listening: server.Listening,
+    on_ready: Callable[[str], None],
+) -> None:
+    check_name(name)
+    site = listening.tls.identity_as("vertex", name).site if listening.tls else ""
+    import_module("scipy.linalg")  # it brings a BLAS of its own, which the limit must see
+    threadpool_limits(threads)
+    with closing(DataFolder(data_dir, name)) as folder:
+        for shard in folder.shards.values():
+            with suppress(ExhaustedError):
+                models.discard_staged(shard)
+        vertex = Vertex(name, folder, policy, listening.tls)
+        leases = Leases(vertex)
+        services = [
+            Service(
+                site_pb2.DESCRIPTOR.services_by_name["SiteService"],
+                SiteService(vertex, leases),
+                private_site=None if policy.shared else site,
+            ),
+            Service(
+                vertex_pb2.DESCRIPTOR.services_by_name["VertexService"],
+                MeshService(vertex, leases),
+                lambda call: vertex.check_route(call.header(ROUTE_HEADER)),
+            ),
+            Service(peer_pb2.DESCRIPTOR.services_by_name["PeerService"], leases),
+        ]
+        observe.gauge(
+            "hashmesh_rows",
+            "Items that this vertex holds.",
+            "collection",
+            lambda: [(collection, shard.view.alive.count) for collection, shard in folder.shards.items()],
+        )
+
+        def ready(address: str) -> None:
+            vertex.address = address
+            on_ready(address)
+
+        server.serve(listening, services, [leases.expire, lambda: _compact(folder)], ready)
+        for collection in list(vertex.jobs):
+            leases.end_any(collection)
+
+
+def _compact(folder: DataFolder) -> None:
+    for collection, shard in folder.shards.items():
+        try:
+            if compaction.compact_if_due(shard):
+                observe.log("compacted", collection=collection, rows=shard.view.alive.count)
+        except ExhaustedError as error:
+            observe.log("compaction put off", logging.WARNING, collection=collection, error=error)
+            time.sleep(_PAUSE_WHEN_FULL)

@@ -1,0 +1,118 @@
+"""A vertex's state: its name, what it lets out, and its shards."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from hashmesh_core.errors import ConflictError, DeniedError, InvalidInputError, shown
+from hashmesh_core.vectors import Schema
+from hashmesh_proto.v1 import types_pb2
+from hashmesh_services.tls import Tls
+from hashmesh_services.wire.arrays import struct_to_proto
+from hashmesh_services.wire.items import no_such_collection
+from hashmesh_services.wire.state import schema_to_proto, serving_to_proto
+from hashmesh_store.folder import DataFolder
+from hashmesh_store.items import Items
+from hashmesh_store.shard import Shard, StillWanted
+
+if TYPE_CHECKING:
+    from hashmesh_vertex.job import Job
+
+RELEASES = ("vectors", "metadata", "queries")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the rest of the mesh may have beyond ids, labels and scores."""
+
+    shared: bool = False
+    released: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(self.released - set(RELEASES)):
+            raise InvalidInputError(f"cannot release {shown(unknown[0])}; choose from {', '.join(RELEASES)}")
+
+    def releases(self, what: str) -> bool:
+        return self.shared or what in self.released
+
+
+@dataclass
+class Vertex:
+    name: str
+    folder: DataFolder
+    policy: Policy
+    tls: Tls | None = None
+    address: str = ""
+    jobs: dict[str, "Job"] = field(default_factory=dict)  # by collection
+
+    def shard(self, collection: str) -> Shard:
+        shard = self.folder.shards.get(collection)
+        if shard is None:
+            raise no_such_collection(collection)
+        return shard
+
+    def upsert(self, collection: str, schema: Schema, items: Items, still_wanted: StillWanted) -> int:
+        """The first write creates the collection, but a bad or abandoned one must not."""
+        if collection not in self.folder.shards:
+            schema.accept(items.vectors if items.vectors is not None else [])
+            still_wanted()
+        return self.folder.shard_for(collection, schema).upsert(items, still_wanted)
+
+    def require_shared(self, action: str) -> None:
+        if not self.policy.shared:
+            raise DeniedError(f"it is private, so only its own site may {action}, by calling it directly")
+
+    def check_route(self, route: str) -> None:
+        """Refuse a coordinator that means another vertex, or that may not know of all vertices."""
+        parts = route.split()
+        if len(parts) != 3 or not parts[1].isdecimal() or len(parts[1]) > 19:
+            raise InvalidInputError("VertexService is for coordinators; call SiteService instead")
+        name, revision, members = parts[0], int(parts[1]), parts[2]
+        if name != self.name:
+            raise ConflictError(f"its address in the topology leads to vertex {self.name}")
+        manifest = self.folder.manifest
+        if revision > manifest.topology_revision:
+            self.folder.note_topology(revision, members)
+        elif members != manifest.topology_members:
+            raise ConflictError(
+                f"the coordinator's topology (revision {revision}) is stale: revision"
+                f" {manifest.topology_revision} lists other vertices. Give it the current file; if its own is"
+                " right, save that again, with a higher `revision` if it states one"
+            )
+
+    def state_of(self, collection: str) -> types_pb2.ShardState:
+        void_epoch = self.folder.manifest.dropped.get(collection, 0)
+        shard, job = self.folder.shards.get(collection), self.jobs.get(collection)
+        if shard is None:
+            return types_pb2.ShardState(collection=collection, void_epoch=void_epoch)
+        view = shard.view
+        models = [
+            types_pb2.ModelInfo(
+                id=model_id,
+                method=encoded.model.recipe.method,
+                settings=struct_to_proto(encoded.model.recipe.settings.model_dump()),
+            )
+            for model_id, encoded in view.models.items()
+        ]
+        return types_pb2.ShardState(
+            collection=collection,
+            schema=schema_to_proto(view.schema),
+            rows=view.alive.count,
+            changes_since_training=view.state.changes - view.state.models.get(view.state.serving.model, 0),
+            serving=serving_to_proto(view.state.serving),
+            models=models,
+            promised_epoch=view.state.promised,
+            void_epoch=void_epoch,
+            job=job.id if job else "",
+        )
+
+    def status(self, collection: str = "") -> types_pb2.VertexStatus:
+        manifest = self.folder.manifest
+        names = [collection] if collection else sorted({*manifest.collections, *manifest.dropped})
+        return types_pb2.VertexStatus(
+            name=self.name,
+            address=self.address,
+            healthy=True,
+            shared=self.policy.shared,
+            topology_revision=manifest.topology_revision,
+            shards=[self.state_of(name) for name in names],
+        )
