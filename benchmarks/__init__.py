@@ -1,0 +1,1 @@
+"""Scripts behind the figures in docs/performance.md. Run them as `python -m benchmarks.NAME`."""

@@ -1,0 +1,3 @@
+from hashmesh.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `hashmesh` command. Commands import what they need when they run, so that it starts quickly."""

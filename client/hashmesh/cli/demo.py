@@ -1,0 +1,55 @@
+"""The demo: sites that each know only some digits learn to tell all ten apart."""
+
+from typing import Annotated
+
+from typer import Option
+
+import hashmesh
+from hashmesh.cli import models, output
+from hashmesh.cli.options import AsJson
+
+_QUERIES = 300
+_K = 50
+
+
+def demo(
+    vertices: Annotated[int, Option(min=2, max=10, help="How many sites.")] = 5, as_json: AsJson = False
+) -> None:
+    """Start a mesh, load handwritten digits, train, and compare the search with two others."""
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    from hashmesh_core.metrics import mean_average_precision
+
+    vectors, digits = load_digits(return_X_y=True)
+    queries, stored = np.split(np.random.default_rng(0).permutation(len(digits)), [_QUERIES])
+    output.remark(f"starting {vertices} vertex processes on a ring, and a coordinator")
+    with hashmesh.LocalCluster(vertices) as cluster, hashmesh.Client(cluster.address) as client:
+
+        def quality(mode: str) -> float:
+            found = client.search(vectors[queries], _K, mode)
+            return mean_average_precision([[str(digit)] for digit in digits[queries]], found.labels)
+
+        for (name, address), own in zip(
+            cluster.vertices.items(), np.array_split(range(10), vertices), strict=True
+        ):
+            rows = stored[np.isin(digits[stored], own)]
+            with hashmesh.Client(address) as site:
+                site.upsert(vectors[rows], ids=rows, labels=digits[rows])
+            output.remark(
+                f"{name} (pid {cluster.pids[name]}) holds {len(rows)} images of {', '.join(map(str, own))}"
+            )
+
+        output.remark("training each site alone")
+        client.train(consensus="local")
+        alone = quality("semantic")
+        output.remark("training together: neighbours exchange matrices, never rows")
+        output.remark(models.summary(models.watched_training(client, False))[0])
+        scores = {
+            "the mesh": quality("semantic"),
+            "exact Euclidean search": quality("exact"),
+            "sites alone": alone,
+        }
+
+    lines = output.table(["search", f"mAP@{_K}"], [[name, f"{score:.3f}"] for name, score in scores.items()])
+    output.report(as_json, scores, "", f"{_QUERIES} queries that no site has seen:", *lines)

@@ -1,0 +1,36 @@
+"""The list of commands, and the one place where an error becomes an exit status."""
+
+import os
+import sys
+
+import typer
+
+from hashmesh.cli import backups, certs, data, demo, models, servers, status, topology
+from hashmesh.cli.output import remark
+from hashmesh_core.errors import Error
+
+app = typer.Typer(
+    help="Similarity search over data that stays where it is.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    *(demo.demo, servers.up, data.load, models.train, data.search, data.delete, data.drop, status.status),
+    *(servers.vertex, servers.coordinator, backups.backup, backups.restore),
+):
+    app.command()(command)
+app.add_typer(models.app, name="model")
+app.add_typer(topology.app, name="topology")
+app.add_typer(certs.app, name="certs")
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # our own errors say the same in plain words
+    try:
+        app(prog_name="hashmesh")
+    except (Error, OSError) as error:
+        remark(f"error: {error}")
+        sys.exit(1)
