@@ -50,3 +50,5 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.scan
 	$(BIN)/python -m benchmarks.mesh $(DATA)
 	$(BIN)/python -m benchmarks.small_sets $(DATA)
+
+include deploy/deploy.mk

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hashmesh.cli import backups, certs, data, demo, models, servers, status, topology
+from hashmesh.cli import backups, certs, data, demo, deploy, models, servers, status, topology
 from hashmesh.cli.output import remark
 from hashmesh_core.errors import Error
 
@@ -25,6 +25,7 @@ for command in (
 app.add_typer(models.app, name="model")
 app.add_typer(topology.app, name="topology")
 app.add_typer(certs.app, name="certs")
+app.add_typer(deploy.app, name="deploy")
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""What `hashmesh deploy` writes: a compose file, and the Secret that the Helm chart reads."""
