@@ -64,7 +64,7 @@ def select(
     if secret and 0 < len(rows) < PRIVATE_ROWS:
         note = f"is private and has fewer than {PRIVATE_ROWS} rows, so it relays but adds nothing"
         return Selection(rows[:0], Labels.none(0), rows[:0], note)
-    n_held = min(int(_HELD_OUT_SHARE * len(rows)), -(-_HELD_OUT // n_vertices))
+    n_held = min(round(_HELD_OUT_SHARE * len(rows)), -(-_HELD_OUT // n_vertices))
     order = (secret or np.random.default_rng(seed)).permutation(rows)
     held_out, kept = map(np.sort, np.split(order, [max(n_held, _PRIVATE_HELD_OUT) if secret else n_held]))
     if not secret:

@@ -55,12 +55,7 @@ class Alternation:
         self._rows, self._labels, self._codes = rows, labels, codes
         self._local = settings.consensus == "local"
         self._ridge = ridge * (max(1, len(rows)) if self._local else n_rows) * kernel_map.total_variance()
-        self._gram = np.zeros((kernel_map.size,) * 2)
-        self._target = np.zeros((kernel_map.size, settings.bits))
-        for span, chunk in site.chunks(rows):
-            features = kernel_map(chunk)
-            self._gram += features.T @ features
-            self._target += features.T @ codes[span]
+        self._gram, self._target = kernel_map.normal_equations(site.chunks(rows), codes)
 
         self.basis = np.zeros((0, settings.bits))
         self.projection = np.zeros((kernel_map.size, 0))
@@ -68,7 +63,7 @@ class Alternation:
         self._w_admm: Admm | None = None
         self._c_solver: Admm | Pooled | Factor | None = None
         if self._local:
-            self._c_solver = Factor(with_ridge(self._gram, self._ridge))
+            self._c_solver = Factor(with_ridge(self._gram.copy(), self._ridge))
         elif settings.consensus == "admm" and site.n_vertices > 1:
             share = n_rows / site.n_vertices
             self._w_admm = Admm("W", share * np.eye(settings.bits), site.degree, labels.shape[1])

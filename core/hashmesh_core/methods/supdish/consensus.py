@@ -3,18 +3,28 @@
 import numpy as np
 from scipy import linalg
 
-from hashmesh_core.arrays import Array, Arrays
+from hashmesh_core.arrays import Array, Arrays, spans
 from hashmesh_core.training.moments import from_triangle, triangle
 from hashmesh_core.training.steps import Broadcast, Steps, Sum, Swap, agree
 
+_BLOCK = 256
 _ROUNDS_A_CHECK = 5  # a check crosses the whole tree, and a round only one edge
 
 
 class Factor:
-    """A positive definite matrix, factorised once."""
+    """A positive definite matrix, overwritten by its Cholesky factor.
+
+    Block by block, because one LAPACK call would hold the GIL against searches (SciPy) or make two
+    more copies of the matrix (NumPy).
+    """
 
     def __init__(self, matrix: Array) -> None:
-        self._upper = np.linalg.cholesky(matrix).T  # NumPy's lets go of the GIL, and SciPy's does not
+        for span in spans(len(matrix), _BLOCK):
+            done, below = slice(span.start), slice(span.stop, None)
+            matrix[span.start :, span] -= matrix[span.start :, done] @ matrix[span, done].T
+            corner = matrix[span, span] = np.linalg.cholesky(matrix[span, span])
+            matrix[below, span] = linalg.solve_triangular(corner, matrix[below, span].T, lower=True).T
+        self._upper = matrix.T
 
     def solve(self, target: Array) -> Array:
         solution: Array = linalg.cho_solve((self._upper, False), target, check_finite=False)

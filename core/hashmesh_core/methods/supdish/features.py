@@ -1,5 +1,6 @@
 """The kernel features φ, on anchors that are drawn from a Gaussian and are nobody's rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,6 +57,15 @@ class KernelMap:
         np.exp(features, out=features)
         features[:, :-1] -= self._means
         return features
+
+    def normal_equations(self, chunks: Iterable[tuple[slice, Array]], codes: Array) -> tuple[Array, Array]:
+        """G and H. In float64, because the condition number of G passes 1e8."""
+        gram, target = np.zeros((self.size, self.size)), np.zeros((self.size, codes.shape[1]))
+        for span, rows in chunks:
+            features = self(rows)
+            gram += features.T @ features
+            target += features.T @ codes[span]
+        return gram, target
 
     def _second_moments(self) -> tuple[Array, Array]:
         """(t, w) such that E[exp(-|z - a|²) exp(-|z - b|²)] = exp(t_a + t_b + Σ w a b) for Gaussian z."""

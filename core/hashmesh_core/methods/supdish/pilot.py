@@ -23,11 +23,7 @@ class Trial:
 
 def try_map(site: Site, rows: Array, codes: Array, kernel_map: KernelMap) -> Steps[Trial]:
     """The ridge with which `kernel_map` predicts `codes` best, each row left out of its own fit."""
-    gram, target = np.zeros((kernel_map.size,) * 2), np.zeros((kernel_map.size, codes.shape[1]))
-    for span, chunk in site.chunks(rows):
-        features = kernel_map(chunk)
-        gram += features.T @ features
-        target += features.T @ codes[span]
+    gram, target = kernel_map.normal_equations(site.chunks(rows), codes)
 
     def decompose(total: Arrays) -> Arrays:
         values, axes = np.linalg.eigh(from_triangle(total["gram"]))
