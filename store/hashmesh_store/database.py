@@ -5,7 +5,7 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,6 @@ CREATE TABLE extents (first_row INTEGER PRIMARY KEY, sequence BLOB NOT NULL, che
 CREATE TABLE models (id TEXT PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
 CREATE TABLE codes (model TEXT NOT NULL, first_row INTEGER NOT NULL, body BLOB NOT NULL,
                     checksum INTEGER NOT NULL, PRIMARY KEY (model, first_row));
-INSERT INTO state VALUES (x'', 0);
 """
 _VALUES_A_QUERY = 500
 _CODE_ROWS_A_BLOB = 1 << 16
@@ -59,27 +58,44 @@ def _item_checksum(sequence: int, item_id: str, labels: str, metadata: str) -> i
     return zlib.crc32(f"{sequence} {item_id} {labels} {metadata}".encode())
 
 
-class Database:
-    """Not thread-safe: the shard's lock guards it."""
+def _creating(path: str, flags: int) -> int:
+    return private_opener(path, flags | os.O_CREAT)
 
-    def __init__(self, folder: Path, first_state: State | None = None) -> None:
+
+def _connect(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
+    """In exclusive mode SQLite needs no shared-memory file, so a shard opens on a full disk too."""
+    uri = f"{path.absolute().as_uri()}?{options}"
+    sql = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    sql.executescript(
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;"
+        "PRAGMA journal_size_limit = 4194304; PRAGMA temp_store = MEMORY;"
+    )
+    return sql
+
+
+class Database:
+    """Read-only until `allow_writes`, so that a damaged file stays as it is. The shard's lock guards it."""
+
+    def __init__(self, folder: Path) -> None:
         self.path = folder / FILE
-        if first_state:
-            open(self.path, "xb", opener=private_opener).close()
-        elif not self.path.exists() or not self.path.stat().st_size:
+        if not self.path.exists() or not self.path.stat().st_size:
             raise damaged(self.path, "it is missing or empty")
-        self._sql = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
-        self._sql.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;"
-            "PRAGMA journal_size_limit = 4194304; PRAGMA temp_store = MEMORY;"
-        )
-        self._mark = private_opener(str(folder / _MARK), os.O_RDWR | os.O_CREAT)
-        if first_state:
-            self._sql.executescript(_TABLES)
-            self.state = first_state
-            with self.transaction(first_state):
-                return
+        # A reader cannot take the exclusive lock, and needs none: the data folder has one owner.
+        self._sql = _connect(self.path, "mode=ro&vfs=unix-none")
+        self._mark = open(folder / _MARK, "r+b", buffering=0, opener=_creating)  # noqa: SIM115
         self._verify()
+
+    @staticmethod
+    def create(folder: Path, state: State) -> None:
+        open(folder / FILE, "xb", opener=private_opener).close()
+        body = state.model_dump_json().encode()
+        with closing(_connect(folder / FILE)) as sql:
+            sql.executescript(_TABLES)
+            sql.execute("INSERT INTO state VALUES (?, ?)", (body, zlib.crc32(body)))
+
+    def allow_writes(self) -> None:
+        self._sql.close()
+        self._sql = _connect(self.path)
 
     def _verify(self) -> None:
         (verdict,) = self._sql.execute("PRAGMA integrity_check(1)").fetchone()
@@ -87,7 +103,7 @@ class Database:
             raise damaged(self.path, " ".join(verdict.split()))
         self.state = State.model_validate_json(self._blob("SELECT body, checksum FROM state"))
         # SQLite takes a damaged log for one that a crash cut short, and would drop its tail in silence.
-        if int.from_bytes(os.pread(self._mark, 8, 0)) > self.state.commits:
+        if int.from_bytes(self._mark.read(8)) > self.state.commits:
             raise damaged(f"{self.path}-wal", "it lacks changes that were acknowledged")
 
     def _blob(self, query: str, *values: object) -> bytes:
@@ -106,7 +122,8 @@ class Database:
             yield
             self._sql.execute("UPDATE state SET body = ?, checksum = ?", (body, zlib.crc32(body)))
         self.state = state
-        os.pwrite(self._mark, state.commits.to_bytes(8), 0)
+        with suppress(OSError):  # the mark may lag, and the commit stands
+            os.pwrite(self._mark.fileno(), state.commits.to_bytes(8), 0)
 
     def _where_in(self, query: str, values: Sequence[object]) -> dict[Any, Any]:
         found: dict[Any, Any] = {}
@@ -185,4 +202,4 @@ class Database:
 
     def close(self) -> None:
         self._sql.close()
-        os.close(self._mark)
+        self._mark.close()

@@ -31,16 +31,17 @@ StillWanted = Callable[[], None]  # raises if the caller has given up; asked at 
 
 
 class Shard:
-    def __init__(self, folder: Path, first_state: State | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.lock = threading.RLock()  # guards the database, and the step from one view to the next
         self.upkeep = threading.Lock()  # one compaction or one new model at a time; taken before `lock`
         self._closed = False
         try:
-            self._database = Database(folder, first_state)
+            self._database = Database(folder)
             self.view = load_view(self._database)
         except (sqlite3.DatabaseError, ValueError, TypeError, IndexError) as error:
             raise damaged(folder / database.FILE, error) from error
+        self._database.allow_writes()
         for leftover in set(folder.glob(f"*{SUFFIX}")) - {self.view.segment.path}:
             leftover.unlink()
 
@@ -48,10 +49,10 @@ class Shard:
     def create(cls, folder: Path, schema: Schema) -> "Shard":
         folder.mkdir(mode=0o700)
         segment = Segment.create(folder, np.uint8, schema.dimension)
-        shard = cls(folder, State(vectors=schema, segment=segment.path.name, dtype=segment.dtype.str))
+        Database.create(folder, State(vectors=schema, segment=segment.path.name, dtype=segment.dtype.str))
         sync_folder(folder)
         sync_folder(folder.parent)
-        return shard
+        return cls(folder)
 
     @contextmanager
     def opened(self) -> Iterator[Database]:
