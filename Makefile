@@ -48,6 +48,8 @@ faults: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.scan
+	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.soak
 	$(BIN)/python -m benchmarks.mesh $(DATA)
 	$(BIN)/python -m benchmarks.small_sets $(DATA)
 

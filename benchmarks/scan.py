@@ -21,9 +21,7 @@ def milliseconds_a_query(index, batches):
 def main():
     faiss.omp_set_num_threads(1)
     generator = np.random.default_rng(0)
-    print(
-        f"| Bits | Queries | FAISS {faiss.__version__}, ms a query | hashmesh | Ratio |\n|---|---|---|---|---|"
-    )
+    print(f"| Bits | Queries | FAISS {faiss.__version__}, ms a query | hashmesh | Ratio |\n{'|---' * 5}|")
     for bits in (64, 256):
         codes, queries = np.split(
             generator.integers(0, 256, (N_CODES + N_QUERIES, bits // 8), np.uint8), [N_CODES]
@@ -37,7 +35,7 @@ def main():
             index.add(codes)
         np.testing.assert_array_equal(ours.search(queries, K).scores, heap.search(queries, K)[0])
         for name, batches in ((f"batch of {N_QUERIES}", [queries]), ("one at a time", queries[:, None])):
-            # In turns, so that a slow spell of the machine falls on all alike. FAISS gets its better setting.
+            # In turns, so that a slow spell falls on all alike. FAISS gets its better setting.
             runs = [
                 [milliseconds_a_query(index, batches) for index in (ours, heap, counting)]
                 for _ in range(RUNS)

@@ -1,0 +1,115 @@
+import gc
+import hashlib
+import shutil
+import subprocess
+import sys
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hashmesh
+from hashmesh_core.errors import DamagedError
+from hashmesh_core.hits import SearchOptions
+from hashmesh_core.vectors import Schema
+from hashmesh_store import models
+from hashmesh_store.folder import DataFolder
+from tests.support.shards import contents, some_model, versioned
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_sigkill_before_any_disk_call_loses_nothing_acknowledged(tmp_path):
+    command = [sys.executable, "-m", "tests.store.crashing", tmp_path]
+    assert int(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout) > 80
+
+
+def flip(path, at):
+    data = bytearray(path.read_bytes())
+    data[data.index(at) + 1 if isinstance(at, bytes) else at] ^= 1
+    path.write_bytes(data)
+
+
+def halve(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def digests(folder):
+    files = [path for path in folder.rglob("*") if path.is_file() and path.stat().st_size]
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
+
+
+DAMAGE = {
+    "a bit of a vector": ("*.vectors", lambda path: flip(path, 13)),
+    "a short segment": ("*.vectors", halve),
+    "no segment": ("*.vectors", Path.unlink),
+    "a bit of metadata": ("items.sqlite", lambda path: flip(path, b'{"v": 77}')),
+    "a bit of a model": ("items.sqlite", lambda path: flip(path, b"directions.npy")),
+    "the database's header": ("items.sqlite", lambda path: flip(path, 3)),
+    "a short database": ("items.sqlite", halve),
+    "an empty database": ("items.sqlite", lambda path: path.write_bytes(b"")),
+    "no database": ("items.sqlite", Path.unlink),
+    "a bit of the manifest": ("vertex.json", lambda path: flip(path, b'"c"')),
+    "no manifest": ("vertex.json", Path.unlink),
+}
+
+
+@pytest.fixture
+def filled(tmp_path):
+    """A data folder, and a copy of it as a crash would leave it, with changes still in the log."""
+    with closing(DataFolder(tmp_path / "closed", "v0")) as folder:
+        shard = folder.shard_for("c", Schema(3))
+        shard.upsert(versioned({str(number): number for number in range(100)}))
+        models.stage(shard, "m", some_model(0), 0)
+        shutil.copytree(folder.path, tmp_path / "crashed")
+    return tmp_path
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damage_is_named_and_left_as_it_is(filled, kind):
+    pattern, damage = DAMAGE[kind]
+    (path,) = (filled / "closed").rglob(pattern)
+    damage(path)
+    before = digests(filled)
+    with pytest.raises(DamagedError, match=f"{path.name} is damaged"):
+        DataFolder(filled / "closed", "v0")
+    assert digests(filled) == before
+
+
+def test_a_damaged_log_does_not_pass_for_an_unfinished_write(filled):
+    (log,) = (filled / "crashed").rglob("*-wal")
+    flip(log, log.stat().st_size - 100)
+    before = digests(filled)
+    with pytest.raises(DamagedError, match="-wal is damaged"):
+        DataFolder(filled / "crashed", "v0")
+    gc.collect()  # a connection that may write would fold the log into the file as it closes
+    assert digests(filled) == before
+
+
+def test_a_newer_format_is_refused(filled):
+    manifest = filled / "closed/vertex.json"
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(DamagedError, match=r"has format 2.*upgrade"):
+        DataFolder(filled / "closed", "v0")
+
+
+def test_files_of_format_1_open_whole(tmp_path):
+    """The fixture was written by the first release. Never write it anew: add one for each new format."""
+    with tarfile.open(ROOT / "tests/fixtures/format-1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with closing(DataFolder(tmp_path / "v0", "v0")) as folder:
+        shard, packed = folder.shards["default"], folder.shards["packed"].view
+        assert contents(shard) == {str(number): number for number in range(5, 40)} | {"7": 70}
+        view = shard.view
+        serving = view.state.serving
+        methods = [view.models[name].model.recipe.method for name in (serving.model, serving.previous)]
+        assert methods == ["supdish", "itq"]
+        hits = view.search(view.alive, versioned({"7": 70}).vectors, SearchOptions(1), serving.model)
+        assert view.table.ids.take(hits.rows[0]) == ["7"]
+        assert (packed.schema, packed.vectors.tolist()) == (Schema(2, "hamming"), [[1, 255]])
+
+    index = hashmesh.Index.load(tmp_path / "index.npz")
+    found = index.search(np.array([[9, 2, 0]]), 1, "semantic", {"v": {"gte": 9}, "label": 9})
+    assert (len(index), found.ids.tolist(), found.scores.tolist()) == (40, [[9]], [[0]])
