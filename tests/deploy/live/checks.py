@@ -20,6 +20,17 @@ def figure(text):
     print(f"{text} (load average {os.getloadavg()[0]:.1f})")
 
 
+def process_status(container):
+    lines = run("docker", "exec", container, "cat", "/proc/1/status").splitlines()
+    return {name: values.split() for name, _, values in (line.partition(":") for line in lines)}
+
+
+def memory(container):
+    status = process_status(container)
+    own, mapped = (int(status[name][0]) * 1024 / 1e6 for name in ("RssAnon", "RssFile"))
+    return f"{own:.0f} MB of its own and {mapped:.0f} MB of mapped files"
+
+
 def grpcurl(address, *options):
     return ("grpcurl", *options, "-d", _QUERY, address, "hashmesh.v1.CoordinatorService/Search")
 

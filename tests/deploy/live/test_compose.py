@@ -1,6 +1,5 @@
 import json
 import os
-import statistics
 import time
 
 import pytest
@@ -34,6 +33,16 @@ class Project:
         self("up", "--detach", "--wait", "--wait-timeout=300", "--remove-orphans", *options)
         return time.monotonic() - began
 
+    def remove(self):
+        self("down", "--remove-orphans")
+        # By label, since the file may no longer list them all.
+        label = f"label=com.docker.compose.project={self._environment['COMPOSE_PROJECT_NAME']}"
+        if volumes := run("docker", "volume", "ls", "--quiet", "--filter", label).split():
+            run("docker", "volume", "rm", *volumes)
+
+    def memory(self):
+        return checks.memory(self("ps", "--quiet", "v0").strip())
+
     def inspect(self, *services):
         return json.loads(run("docker", "inspect", *self("ps", "--all", "--quiet", *services).split()))
 
@@ -44,7 +53,7 @@ def compose(tmp_path, request):
     yield project
     if request.session.testsfailed > failures:
         print(project("logs", "--tail=30", runner=attempt).stdout)
-    project("down", "--volumes", "--remove-orphans")
+    project.remove()
 
 
 @pytest.mark.parametrize("vertices", [4, 10])
@@ -58,6 +67,7 @@ def test_a_mesh_answers_names_a_dead_vertex_and_keeps_its_data(compose, vertices
     seed(compose.address)
     before = contents(compose.address)
     assert {vertex for vertex, *_ in before["items"].values()} == names(vertices)
+    figure(f"a vertex after training: {compose.memory()}")
     published = [
         (container["Config"]["Labels"]["com.docker.compose.service"], binding["HostIp"])
         for container in compose.inspect()
@@ -75,12 +85,7 @@ def test_a_mesh_answers_names_a_dead_vertex_and_keeps_its_data(compose, vertices
     compose("down")
     compose.up()
     assert contents(compose.address) == before
-    usage = compose("stats", "--no-stream", "--format={{.MemUsage}}", "v0").split(" /")[0]
-    resident = [
-        int(compose("exec", name, "cat", "/proc/1/statm").split()[1]) for name in sorted(names(vertices))
-    ]
-    megabytes = statistics.median(resident) * os.sysconf("SC_PAGE_SIZE") / 1e6
-    figure(f"an idle vertex after the demo: {megabytes:.0f} MB resident, {usage} by `docker stats`")
+    figure(f"a vertex after a restart and some searches: {compose.memory()}")
 
 
 def test_a_mesh_grows_and_an_older_smaller_file_hides_no_rows(compose):

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from tests.deploy.live.checks import IMAGE, figure, healthy_vertices
+from tests.deploy.live.checks import IMAGE, figure, healthy_vertices, memory, process_status
 from tests.deploy.shell import attempt, free_port, run, until
 
 VERTEX = ("vertex", "--name=v0", "--data-dir=/data/vertex", "--listen=0.0.0.0:50051", "--insecure")
@@ -38,16 +38,13 @@ def test_a_vertex_is_not_root_and_stops_cleanly(start):
         began = time.monotonic()
         container = start()
         seconds.append(time.monotonic() - began)
-    status = dict(
-        line.split(":\t") for line in run("docker", "exec", container, "cat", "/proc/1/status").splitlines()
-    )
-    assert status["Uid"].split() == ["10001"] * 4
+    figure(f"an empty vertex: {memory(container)}")
+    assert process_status(container)["Uid"] == ["10001"] * 4
     run("docker", "stop", container)
     assert run("docker", "wait", container).strip() == "0"
 
     size = json.loads(run("docker", "image", "inspect", IMAGE))[0]["Size"]
     figure(f"image: {size / 1e6:.0f} MB; from `docker run` to healthy: {statistics.median(seconds):.1f} s")
-    figure(f"an empty vertex: {int(status['VmRSS'].split()[0]) * 1024 / 1e6:.0f} MB resident")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other CPUs have one set of kernels")

@@ -47,7 +47,10 @@ def test_private_sites_load_their_own_files_and_are_searched_together(tmp_path, 
     run(*HASHMESH, "certs", "init", "--topology", "coordinator/topology.yaml", cwd=tmp_path)
     run(*HASHMESH, "certs", "add", "ada", "--role", "reader", cwd=tmp_path)
     mesh = host("coordinator", 50050, "coordinator", "--topology=topology.yaml")
-    vertices = {site: host(site, 50051, "vertex", f"--name={site}", "--data-dir=vertex") for site in SITES}
+    vertices = {
+        site: host(site, 50051, "vertex", f"--name={site}", "--data-dir=vertex", "--threads=1")
+        for site in SITES
+    }
     until(lambda: healthy_vertices(mesh, tmp_path / "certs/admin") == set(SITES), "every site is up")
 
     vectors, digits = load_digits(return_X_y=True)
