@@ -26,7 +26,8 @@ def scans(draw):
         table.append(part)
     table.append(codes[n_rows:])  # rows past the row set must not show
     true = np.where(mask, distances(codes[n_rows:], codes[:n_rows], "hamming"), np.inf)
-    return table, codes[n_rows:], RowSet(n_rows, mask), true
+    repeats = draw(st.sampled_from([1, 2]))  # few queries and many take different paths
+    return table, np.tile(codes[n_rows:], (repeats, 1)), RowSet(n_rows, mask), np.tile(true, (repeats, 1))
 
 
 @given(scans(), st.integers(1, 300))
@@ -48,6 +49,15 @@ def test_a_shortlist_keeps_every_row_tied_with_the_last(scan, size):
     for query, line in enumerate(true):
         last = np.sort(line)[min(size, len(line)) - 1]
         assert found[query] == np.flatnonzero((line <= last) & np.isfinite(line)).tolist()
+
+
+def test_a_lone_query_over_several_tiles_with_gaps():
+    codes = np.random.default_rng(0).integers(0, 256, (200_000, 8), np.uint8)
+    table, mask = PlaneTable(8), np.arange(len(codes)) // 1000 % 3 > 0
+    table.append(codes)
+    true = np.where(mask, distances(codes[:1], codes, "hamming"), np.inf)
+    hits = table.nearest(codes[:1], 500, RowSet(len(codes), mask))
+    np.testing.assert_array_equal(hits.rows, np.argsort(true, kind="stable")[:, :500])
 
 
 def test_a_shortlist_survives_more_ties_than_its_buffer():

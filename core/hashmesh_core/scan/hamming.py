@@ -16,12 +16,13 @@ import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
-from hashmesh_core.scan.lanes import WORDS, Lanes, any_set, load, lowest_bit, prefetch, splat, store
+from hashmesh_core.scan.lanes import WORDS, Lanes, any_set, load, lowest_bit, splat, store
 
 LANE_ROWS = 64 * WORDS
 GROUP = 16  # planes added at a time
 OVERFLOWED = -1
-_AHEAD = 2 * WORDS  # the CPU cannot follow this many streams by itself
+_FEW_QUERIES = 6
+_TILE_LANES = 128
 
 
 def counter_planes(bits: int) -> int:
@@ -60,8 +61,6 @@ def _add(total: Lanes, first: Lanes, second: Lanes) -> tuple[Lanes, Lanes]:
 
 @inlined
 def _add_four(planes: Array, base: int, picks: Array, at: np.uint32, ones: Lanes, twos: Lanes) -> Lanes:
-    for pick in range(4):
-        prefetch(planes, base + picks[at + pick] + _AHEAD)
     ones, first = _add(ones, load(planes, base + picks[at]), load(planes, base + picks[at + 1]))
     ones, second = _add(ones, load(planes, base + picks[at + 2]), load(planes, base + picks[at + 3]))
     twos, carry = _add(twos, first, second)
@@ -69,17 +68,18 @@ def _add_four(planes: Array, base: int, picks: Array, at: np.uint32, ones: Lanes
 
 
 @inlined
-def _count(planes: Array, base: int, bits: int, picks: Array, n_picks: int, counter: Array) -> None:
-    """Leave `v` of 512 rows in `counter`, lowest plane first."""
-    stride = planes.shape[1]
-    zeros = base + (bits + 1) * stride
+def _start_count(planes: Array, base: int, bits: int, counter: Array) -> None:
+    """`counter` holds `v` of 512 rows, lowest plane first. It starts as the rows' zeros."""
+    for level in range(len(counter) // WORDS):
+        store(counter, level * WORDS, load(planes, base + (bits + 1 + level) * planes.shape[1]))
+
+
+@inlined
+def _count(planes: Array, base: int, picks: Array, first_group: int, end_group: int, counter: Array) -> None:
     depth = len(counter) // WORDS
-    store(counter, 0, load(planes, zeros))
-    for level in range(5, depth):
-        store(counter, level * WORDS, load(planes, zeros + level * stride))
-    ones, twos = load(planes, zeros + stride), load(planes, zeros + 2 * stride)
-    fours, eights = load(planes, zeros + 3 * stride), load(planes, zeros + 4 * stride)
-    for group in range(n_picks // GROUP):
+    ones, twos = load(counter, WORDS), load(counter, 2 * WORDS)
+    fours, eights = load(counter, 3 * WORDS), load(counter, 4 * WORDS)
+    for group in range(first_group, end_group):
         at = np.uint32(group * GROUP)  # unsigned, so that indexing needs no test for negative places
         ones, twos, first = _add_four(planes, base, picks, at, ones, twos)
         ones, twos, second = _add_four(planes, base, picks, at + 4, ones, twos)
@@ -96,6 +96,20 @@ def _count(planes: Array, base: int, bits: int, picks: Array, n_picks: int, coun
     store(counter, 2 * WORDS, twos)
     store(counter, 3 * WORDS, fours)
     store(counter, 4 * WORDS, eights)
+
+
+@inlined
+def _count_tile(planes: Array, base: int, bits: int, picks: Array, n_groups: int, counters: Array) -> None:
+    """The same for many lanes, a group of planes at a time.
+
+    A few queries wait for memory, not for the adders, and the CPU reads ahead in only so many streams.
+    """
+    n_lanes = min(len(counters), (planes.shape[1] - base) // WORDS)
+    for lane in range(n_lanes):
+        _start_count(planes, base + lane * WORDS, bits, counters[lane])
+    for group in range(n_groups):
+        for lane in range(n_lanes):
+            _count(planes, base + lane * WORDS, picks, group, group + 1, counters[lane])
 
 
 @inlined
@@ -185,7 +199,9 @@ def scan(
     cutoffs = np.empty(n_queries, np.int64)  # the k-th best distance so far
     nearer = np.zeros(n_queries, np.int64)  # rows held that beat it
     limits = np.empty(n_queries, np.int64)  # the largest distance still of use
-    counter = np.empty(depth * WORDS, np.int64)
+    few = n_queries <= _FEW_QUERIES
+    counters = np.empty((n_queries if few else 1, _TILE_LANES if few else 1, depth * WORDS), np.int64)
+    tile_start = -_TILE_LANES * LANE_ROWS
     passed = np.empty(WORDS, np.int64)
     for query in range(n_queries):
         plan = _pick_planes(queries[query], planes.shape[1], picks[query])
@@ -196,11 +212,19 @@ def scan(
         open_rows = load(allowed, first_row // 64) if len(allowed) else splat(-1)
         if not any_set(open_rows):
             continue
+        lane = (first_row - tile_start) // LANE_ROWS
+        if lane >= counters.shape[1]:
+            tile_start, lane = first_row, 0
         for query in range(n_queries):
             offset, sign, limit = plans[query, 1], plans[query, 2], limits[query]
             if limit < 0:
                 continue
-            _count(planes, first_row // 64, bits, picks[query], plans[query, 0], counter)
+            n_groups, counter = plans[query, 0] // GROUP, counters[query * few, lane]
+            if not few:
+                _start_count(planes, first_row // 64, bits, counter)
+                _count(planes, first_row // 64, picks[query], 0, n_groups, counter)
+            elif not lane:
+                _count_tile(planes, first_row // 64, bits, picks[query], n_groups, counters[query])
             bound = offset - limit if sign < 0 else limit - offset + 1
             near = (_at_least(counter, bound) ^ splat(0 if sign < 0 else -1)) & open_rows
             if not any_set(near):
