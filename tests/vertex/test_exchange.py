@@ -10,6 +10,7 @@ from scipy import stats
 
 from hashmesh_core.errors import DeniedError
 from hashmesh_core.model import Recipe
+from hashmesh_core.training.privacy import without_sets_rare_in_all
 from hashmesh_core.training.site import Site, select
 from hashmesh_core.training.steps import Iteration, Report, Sum
 from hashmesh_core.vectors import Schema
@@ -151,6 +152,25 @@ def test_a_private_site_holds_out_other_rows_each_job_and_drops_labels_that_sing
     assert set(first.labels.tolist()) == {("common",), ()}
     few = select(np.arange(500), as_labels(["a"] * 50 + [None] * 450), 3, 0, np.random.default_rng(1))
     assert not few.labels.labelled().any()
+
+
+def test_no_total_is_left_to_a_few_rows():
+    """Each of these would let everyone solve for rows from the totals, masks or none."""
+    vectors, classes = blobs(300)
+    vectors[:, 5], vectors[7, 5], vectors[9, 6] = 0, 3, 1e6
+    labels = as_labels([[0, 1]] * 4 + ["rare"] * 12 + list(classes[16:]))
+    site = Site(Schema(12), vectors, np.arange(300), labels, secret=np.random.default_rng(0))
+    rows = np.vstack([chunk for _, chunk in site.chunks()])
+    assert not rows[:, 5].any()
+    assert rows[:, 6].max() < 5
+    np.testing.assert_array_equal(np.median(rows, axis=0), np.median(vectors.astype(float), axis=0))
+
+    def usable(n_sites):
+        steps = [without_sets_rare_in_all(labels, private=True) for _ in range(n_sites)]
+        return run_on_a_line(steps, masked=n_sites > 1)[0][0].tolist()[:16]
+
+    assert usable(1) == [("0",)] * 4 + [()] * 12
+    assert usable(2) == [("0",)] * 4 + [("rare",)] * 12
 
 
 def test_the_mailbox_ignores_late_and_repeated_chunks_and_refuses_strangers():

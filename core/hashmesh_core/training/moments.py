@@ -6,7 +6,8 @@ import numpy as np
 
 from hashmesh_core.arrays import Array, Arrays, under_prefix, with_prefix
 from hashmesh_core.errors import ConflictError
-from hashmesh_core.training.site import PRIVATE_ROWS, Site
+from hashmesh_core.training import privacy
+from hashmesh_core.training.site import Site
 from hashmesh_core.training.steps import Report, Steps, agree
 
 COMPONENTS = 128
@@ -41,7 +42,7 @@ def find_centre(site: Site) -> Steps[Centre]:
     n_rows = round(float(sums["count"]))
     if not n_rows:
         raise ConflictError(
-            f"there are no rows to train on (a private vertex adds none until it has {PRIVATE_ROWS})"
+            f"there are no rows to train on (a private vertex adds none until it has {privacy.ROWS})"
         )
     return Centre(n_rows, sums["sum"] / n_rows)
 

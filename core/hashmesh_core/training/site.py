@@ -1,18 +1,17 @@
 """One vertex's rows as a trainer sees them, and which rows those are."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hashmesh_core.arrays import Array, spans
 from hashmesh_core.labels import Labels
+from hashmesh_core.training import privacy
 from hashmesh_core.vectors import Schema
 
 CHUNK_ROWS = 2048
-PRIVATE_ROWS = 100  # sums over fewer rows reveal them
-PRIVATE_ROWS_A_LABEL = 3  # a label's sum over one row is that row
 _HELD_OUT = 500  # over all vertices
 _HELD_OUT_SHARE = 0.05
 _PRIVATE_HELD_OUT = 10
@@ -36,14 +35,21 @@ class Site:
 
     def chunks(self, chosen: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """The `chosen` rows, or all, a few at a time, each chunk with its place among them."""
-        rows = self.rows if chosen is None else self.rows[chosen]
+        for span, chunk in self._read(self.rows if chosen is None else self.rows[chosen]):
+            yield span, np.clip(chunk, *self._bounds, out=chunk) if self.secret else chunk
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        return privacy.column_bounds((chunk for _, chunk in self._read(self.rows)), self.schema.dimension)
+
+    def _read(self, rows: Array) -> Iterator[tuple[slice, Array]]:
         for span in spans(len(rows), CHUNK_ROWS):
             self.check()
             yield span, self.schema.for_model(self.vectors[rows[span]])
 
     def sample(self, among: int, share: float, seed: int) -> Array:
         """About `share` of the numbers below `among`, in order, but never few enough to stand out."""
-        size = min(among, max(PRIVATE_ROWS, round(share * among)))
+        size = min(among, max(privacy.ROWS, round(share * among)))
         return np.sort((self.secret or np.random.default_rng(seed)).choice(among, size, replace=False))
 
 
@@ -61,8 +67,8 @@ def select(
     rows: Array, labels: Labels, n_vertices: int, seed: int, secret: np.random.Generator | None = None
 ) -> Selection:
     """Split `rows` for a job. With a `secret` generator, the rules of a private site apply."""
-    if secret and 0 < len(rows) < PRIVATE_ROWS:
-        note = f"is private and has fewer than {PRIVATE_ROWS} rows, so it relays but adds nothing"
+    if secret and 0 < len(rows) < privacy.ROWS:
+        note = f"is private and has fewer than {privacy.ROWS} rows, so it relays but adds nothing"
         return Selection(rows[:0], Labels.none(0), rows[:0], note)
     n_held = min(round(_HELD_OUT_SHARE * len(rows)), -(-_HELD_OUT // n_vertices))
     order = (secret or np.random.default_rng(seed)).permutation(rows)
@@ -71,16 +77,12 @@ def select(
         return Selection(kept, labels.take(kept), held_out)
 
     # A site with few labelled rows sums over just those, and hides them no better than a small site.
-    if 0 < labels.take(rows).labelled().sum() < PRIVATE_ROWS:
-        note = f"is private and has fewer than {PRIVATE_ROWS} labelled rows, so its labels are not used"
+    if 0 < labels.take(rows).labelled().sum() < privacy.ROWS:
+        note = f"is private and has fewer than {privacy.ROWS} labelled rows, so its labels are not used"
         return Selection(kept, Labels.none(len(kept)), held_out, note)
     own = labels.take(kept)
-    uses: Counter[str] = Counter()
-    for label_set, count in zip(own.sets, np.bincount(own.index).tolist(), strict=True):
-        uses.update(dict.fromkeys(label_set, count))
-    rare = {label for label, count in uses.items() if count < PRIVATE_ROWS_A_LABEL}
-    common = [tuple(label for label in label_set if label not in rare) for label_set in own.sets]
-    note = (
-        f"is private, so it left out {len(rare)} label(s) with fewer than {PRIVATE_ROWS_A_LABEL} rows there"
-    )
-    return Selection(kept, Labels(common, own.index), held_out, note if rare else "")
+    for _ in range(2):
+        own = privacy.coarsened(own, privacy.set_counts(own), privacy.ROWS_A_LABEL_AT_A_SITE)
+    lost = int(labels.take(kept).labelled().sum() - own.labelled().sum())
+    note = f"is private, so it left out the labels of {lost:,} row(s) whose labels are too rare there"
+    return Selection(kept, own, held_out, note if lost else "")

@@ -13,8 +13,9 @@ from hashmesh_core.methods.supdish.codes import code_book, first_codes, indicato
 from hashmesh_core.methods.supdish.features import KernelMap
 from hashmesh_core.methods.supdish.hasher import SupervisedHasher
 from hashmesh_core.model import Hasher, Method
+from hashmesh_core.training import privacy
 from hashmesh_core.training.moments import COMPONENTS, Space, find_centre, find_spaces
-from hashmesh_core.training.site import PRIVATE_ROWS, Site
+from hashmesh_core.training.site import Site
 from hashmesh_core.training.steps import Iteration, Report, Steps, Union, agree
 
 _FEWEST_ANCHORS, _MOST_ANCHORS = 500, 4000
@@ -25,14 +26,19 @@ _ROTATIONS = 20
 
 def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
     seed = settings.seed
-    rows = np.flatnonzero(site.labels.labelled())
-    own = site.labels.take(rows)
+    usable = yield from privacy.without_sets_rare_in_all(site.labels, site.secret is not None)
+    rows = np.flatnonzero(usable.labelled())
+    own = usable.take(rows)
+    if len(rows) < site.labels.labelled().sum():
+        note = f"private vertices left out labels with fewer than {privacy.ROWS_A_LABEL_IN_ALL} rows"
+        yield Report("labels", note=note)
     names: list[str] = yield Union("labels", frozenset(name for label_set in own.sets for name in label_set))
     centre = yield from find_centre(site)
     if not names:
         raise ConflictError(
             "supdish learns from labels, and no row has one (a private vertex adds none until it has"
-            f" {PRIVATE_ROWS} labelled rows); add labels, or use the method itq"
+            f" {privacy.ROWS} labelled rows, and private vertices need {privacy.ROWS_A_LABEL_IN_ALL} rows"
+            " of a label between them); add labels, or use the method itq"
         )
     limits.at_most(len(names), limits.TRAINING_LABELS, "labels to train on")
     n_rows = round(float((yield from agree("labels", {"rows": np.array(len(rows))}))["rows"]))
