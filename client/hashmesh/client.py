@@ -227,6 +227,7 @@ class Client:
 
     def train(
         self,
+        /,
         method: str | None = None,
         *,
         allow_partial: bool = False,

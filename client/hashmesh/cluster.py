@@ -127,7 +127,7 @@ class LocalCluster:
 
     def _spawn(self, name: str) -> "subprocess.Popen[str]":
         if name == COORDINATOR:
-            arguments = [COORDINATOR, f"--topology={self.topology_file}"]
+            arguments = [COORDINATOR, f"--topology={self.topology_file}", "--topology-is-current"]
         else:
             arguments = [
                 "vertex",

@@ -72,7 +72,10 @@ class Connection:
             raise ConflictError(f"{method} is a call to {wanted}, and {self._address} is not one")
 
         try:
-            return retrying(attempt, self._address, Deadline(seconds), _PATIENCE_SECONDS)
+            # A second rollback would undo the first. Every other call is safe to repeat.
+            return retrying(
+                attempt, self._address, Deadline(seconds), _PATIENCE_SECONDS * (method != "Rollback")
+            )
         except UnavailableError as error:
             raise self._with_hint(error) from error.__cause__
 

@@ -75,30 +75,30 @@ def install(
 
     def at(link: Link) -> None:
         def send(data: bytes, **options: Any) -> None:
-            link.stub.InstallModel(model_to_pieces(data, of, serving.epoch), **options)
+            link.stub.InstallModel(model_to_pieces(data, of, serving.lineage), **options)
 
-        if not _holds(states, link.name, serving.model):
+        if serving.model and not _holds(states, link.name, serving.model):
             link.call(send, fetched(), deadline, 0)
 
     return at
 
 
-def activate(link: Link, collection: str, serving: Serving, deadline: Deadline, patience: float = 0) -> None:
-    request = vertex_pb2.ActivateRequest(collection=collection, serving=serving_to_proto(serving))
-    link.call(link.stub.Activate, request, deadline, patience)
-
-
 def catch_up(mesh: Mesh, collection: str, states: States, deadline: Deadline) -> Answers[None]:
-    """Roll every vertex in `states` that is behind forward."""
+    """Roll every vertex in `states` forward that is behind, or has a model of another lineage."""
     serving = latest_serving(states)
-    behind = [name for name, state in states.items() if serving_from_proto(state.serving) < serving]
+    own = {name: serving_from_proto(state.serving) for name, state in states.items()}
     staged = install(mesh, collection, serving, states, deadline)
 
     def roll(link: Link) -> None:
         staged(link)
-        activate(link, collection, serving, deadline)
+        request = vertex_pb2.ActivateRequest(
+            collection=collection,
+            serving=serving_to_proto(serving),
+            replaces=states[link.name].serving if own[link.name].lineage != serving.lineage else None,
+        )
+        link.call(link.stub.Activate, request, deadline, 0)
 
-    return mesh.each(roll, behind if serving.model else [])
+    return mesh.each(roll, [name for name in states if own[name] != serving])
 
 
 class Catalogue:

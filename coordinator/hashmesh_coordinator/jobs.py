@@ -9,11 +9,11 @@ from hashmesh_coordinator import catalogue
 from hashmesh_coordinator.mesh import Answers, Link, Mesh, states_of
 from hashmesh_core.errors import ConflictError
 from hashmesh_core.vectors import Schema
-from hashmesh_proto.v1 import types_pb2, vertex_pb2
+from hashmesh_proto.v1 import data_pb2, types_pb2, vertex_pb2
 from hashmesh_services.channels import Deadline
 from hashmesh_services.handlers import Call
 from hashmesh_services.jobs import LEASE_SECONDS, PATIENCE_SECONDS
-from hashmesh_services.wire.state import latest_serving, model_info, schema_to_proto
+from hashmesh_services.wire.state import latest_serving, model_info, schema_to_proto, serving_to_proto
 from hashmesh_store.serving import Serving
 from hashmesh_topology.topology import Topology
 
@@ -40,7 +40,7 @@ class Job:
     @property
     def epoch(self) -> int:
         """Above all that were taken. Any two majorities share a vertex, so no two jobs commit the same."""
-        return 1 + max(max(state.promised_epoch, state.void_epoch) for state in self.states.values())
+        return 1 + max(state.promised_epoch for state in self.states.values())
 
     def each(
         self, method: str, request: Callable[[str], Any], seconds: float = PATIENCE_SECONDS
@@ -63,12 +63,13 @@ class Job:
         for name in self.topology.names:
             self.joined |= self.mesh.each(join, [name]).checked()
 
-    def commit(self, serving: Serving) -> Answers[None]:
+    def commit(self, serving: Serving) -> Answers[data_pb2.Empty]:
         """The first vertex to take it commits it. Any coordinator rolls the others forward later."""
         self.call.still_wanted()
+        request = vertex_pb2.ActivateRequest(collection=self.collection, serving=serving_to_proto(serving))
         deadline = Deadline(PATIENCE_SECONDS)
         answers = self.mesh.each(
-            lambda link: catalogue.activate(link, self.collection, serving, deadline, PATIENCE_SECONDS),
+            lambda link: link.call(link.stub.Activate, request, deadline, PATIENCE_SECONDS),
             self.topology.names,
         )
         if not answers.replies:
@@ -100,7 +101,7 @@ def roll_back(mesh: Mesh, collection: str, call: Call) -> types_pb2.ModelInfo:
         info = model_info(job.states, now.previous)
         if info is None:
             raise ConflictError("there is no previous model to roll back to")
-        serving = Serving(job.epoch, now.previous, now.model)
+        serving = Serving(job.epoch, now.previous, now.model, now.lineage)
         job.each(
             "Begin", lambda name: vertex_pb2.Plan(job=job.key, epoch=serving.epoch, model=serving.model)
         ).checked()

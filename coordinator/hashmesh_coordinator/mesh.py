@@ -25,13 +25,13 @@ _PARTIAL_SHARE = 0.6  # of the time left, so that one frozen vertex leaves time 
 
 
 class Link:
-    def __init__(self, name: str, topology: Topology, tls: Tls | None, max_calls: int) -> None:
+    def __init__(self, name: str, topology: Topology, sure: bool, tls: Tls | None, max_calls: int) -> None:
         self.name, self.address = name, topology.addresses[name]
         self.stub = vertex_pb2_grpc.VertexServiceStub(open_channel(self.address, tls, vertex_host(name)))
         # Threads of its own, so that a frozen vertex holds up no call to another.
         self.pool = ThreadPoolExecutor(max_calls, name)
         self.up = True  # as far as the last call showed
-        self._route = ((ROUTE_HEADER, f"{name} {topology.revision} {topology.members}"),)
+        self._route = ((ROUTE_HEADER, f"{name} {topology.revision} {topology.members} {sure:d}"),)
 
     def call(
         self,
@@ -90,11 +90,14 @@ class Answers(Generic[Reply]):
 
 
 class Mesh:
-    """One revision of the topology."""
+    """One revision of the topology. `sure` says that its file is more than an old copy with a new date."""
 
-    def __init__(self, topology: Topology, tls: Tls | None, max_calls: int) -> None:
+    def __init__(self, topology: Topology, sure: bool, tls: Tls | None, max_calls: int) -> None:
         self.topology = topology
-        self.links = {name: Link(name, topology, tls, max_calls) for name in topology.names}
+        self.links = {
+            name: Link(name, topology, sure or topology.revision_stated, tls, max_calls)
+            for name in topology.names
+        }
 
     def only(self, vertex: str) -> list[str]:
         """The vertex that a call names, or all if it names none."""
@@ -124,7 +127,13 @@ class Mesh:
         partial: bool = False,
     ) -> Answers[vertex_pb2.Description]:
         request = vertex_pb2.DescribeRequest(collection=collection, ids=ids)
-        return self.each(lambda link: link.ask(link.stub.Describe, request, deadline, partial), names)
+
+        def ask(link: Link) -> vertex_pb2.Description:
+            reply: vertex_pb2.Description = link.ask(link.stub.Describe, request, deadline, partial)
+            reply.deadline = reply.clock + deadline.remaining()
+            return reply
+
+        return self.each(ask, names)
 
 
 def states_of(descriptions: dict[str, vertex_pb2.Description]) -> States:
@@ -134,11 +143,11 @@ def states_of(descriptions: dict[str, vertex_pb2.Description]) -> States:
 class Members:
     """Follows the topology file: a call uses the file as it is when the call starts."""
 
-    def __init__(self, path: Path, tls: Tls | None, max_calls: int) -> None:
+    def __init__(self, path: Path, sure: bool, tls: Tls | None, max_calls: int) -> None:
         self._path, self._tls, self._max_calls = path, tls, max_calls
         self._lock = threading.Lock()
         self._stamp = self._read_stamp()
-        self._mesh = Mesh(read_topology(path), tls, max_calls)
+        self._mesh = Mesh(read_topology(path), sure, tls, max_calls)
         self.problem = ""
 
     def _read_stamp(self) -> tuple[int, ...]:
@@ -153,7 +162,9 @@ class Members:
             if (stamp := self._read_stamp()) != self._stamp:
                 self._stamp = stamp
                 try:
-                    self._mesh, self.problem = Mesh(read_topology(self._path), self._tls, self._max_calls), ""
+                    topology = read_topology(self._path)
+                    edited = topology.members != self._mesh.topology.members
+                    self._mesh, self.problem = Mesh(topology, edited, self._tls, self._max_calls), ""
                     observe.log("topology loaded", vertices=self._mesh.topology.names)
                 except InvalidInputError as error:
                     self.problem = f"the last good topology is still in use: {error}"

@@ -63,9 +63,11 @@ class Search:
         self._missing |= answers.errors
         schema = existing_schema(collection, Answers(answers.replies, self._missing))
         belief = self._catalogue.refresh(mesh, collection, states, schema, deadline)
-        if self._options.mode != "exact":
+        if self._options.mode != "exact" or not belief.model:
             holders = {
-                name: state for name, state in states.items() if state.HasField("schema") or state.void_epoch
+                name: state
+                for name, state in states.items()
+                if state.HasField("schema") or state.void_lineages
             }
             allowed = Deadline(deadline.remaining() / 2) if self._partial else deadline
             self._lagging = catch_up(mesh, collection, holders, allowed).errors

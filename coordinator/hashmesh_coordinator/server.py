@@ -13,11 +13,11 @@ from hashmesh_services import observe, server
 from hashmesh_services.handlers import Service
 
 
-def serve(topology: Path, listening: server.Listening, on_ready: Callable[[str], None]) -> None:
+def serve(topology: Path, sure: bool, listening: server.Listening, on_ready: Callable[[str], None]) -> None:
     if listening.tls:
         listening.tls.identity_as("coordinator")
     threadpool_limits(1)  # calls already run side by side
-    members, catalogue = Members(topology, listening.tls, listening.max_calls), Catalogue()
+    members, catalogue = Members(topology, sure, listening.tls, listening.max_calls), Catalogue()
     observe.gauge(
         "hashmesh_vertex_up",
         "Whether the vertex answered the last call.",

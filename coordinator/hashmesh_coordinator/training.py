@@ -31,7 +31,8 @@ def train(
     with leased(mesh, collection, request.allow_partial, call) as job:
         labelled = any(joined.labelled for joined in job.joined.values())
         recipe = Recipe.chosen(request.method, given, job.schema, labelled)
-        serving = Serving(job.epoch, f"{job.epoch}-{job.key.id}", latest_serving(job.states).model)
+        now = latest_serving(job.states)
+        serving = Serving(job.epoch, f"{job.epoch}-{job.key.id}", now.model, now.lineage or job.key.id)
         result = training_pb2.TrainResult(
             model=types_pb2.ModelInfo(
                 id=serving.model, method=recipe.method, settings=struct_to_proto(recipe.settings.model_dump())
@@ -86,7 +87,7 @@ def _iterate(job: Job, result: training_pb2.TrainResult) -> Iterator[training_pb
         job.call.still_wanted()
         answers = job.each("Advance", poll)
         if answers.errors:
-            raise answers.failure(". The job was ended, and nothing has changed")
+            raise answers.failure(". The job was ended, and the model has not changed")
         for name, reply in answers.replies.items():
             seen[name] += len(reply.events)
             for event in reply.events:

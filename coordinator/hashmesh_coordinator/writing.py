@@ -84,8 +84,7 @@ def _apply(
 
     def write(link: Link) -> int:
         part: dict[str, Any] = {kind: items_to_proto(items.take(sorted(targets[link.name])))}
-        # The vertex read its clock before now, so by this time on that clock our deadline has not passed.
-        expires = descriptions[link.name].clock + call.deadline.remaining()
+        expires = descriptions[link.name].deadline
         request = vertex_pb2.WriteRequest(
             collection=collection, schema=schema_to_proto(schema) if schema else None, expires=expires, **part
         )
@@ -117,10 +116,9 @@ def drop(mesh: Mesh, collection: str, call: Call) -> None:
     if not any(state.HasField("schema") for state in states.values()):
         raise no_such_collection(collection)
     refuse_private({name: answers.replies[name] for name in states if states[name].rows}, "drop its rows")
-    # One more than any epoch taken, which also voids that of a job that is just beginning.
-    void_epoch = 1 + max(max(state.promised_epoch, state.void_epoch) for state in states.values())
-    trained = any(state.promised_epoch or state.job for state in states.values())
-    request = vertex_pb2.DropRequest(collection=collection, void_epoch=void_epoch if trained else 0)
+    # A job under way may be about to found a lineage.
+    void = {lineage for state in states.values() for lineage in (state.serving.lineage, state.job) if lineage}
+    request = vertex_pb2.DropRequest(collection=collection, void_lineages=sorted(void))
     dropped = mesh.each(lambda link: link.ask(link.stub.Drop, request, call.deadline))
     if dropped.errors:
         raise dropped.failure(

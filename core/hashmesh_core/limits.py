@@ -13,6 +13,7 @@ NAME_BYTES = 512  # an id, a label or a collection name
 METADATA_BYTES = 64 * 1024
 MESSAGE_BYTES = 64 * 1024 * 1024
 HITS_A_MESSAGE = 100_000  # queries times k; with the longest ids this still fits a message
+COLLECTIONS = 1000
 FILTER_KEYS = 16
 FILTER_VALUES = 100_000
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -49,11 +48,11 @@ def _read(path: Path, name: str) -> Iterator[Piece]:
 
 
 def write_folder(pieces: Iterable[Piece], target: Path) -> dict[str, int]:
-    """Make a data folder at `target`, which appears only once it is whole and checked.
+    """Make a data folder at `target`, whose files appear only once they are whole and checked.
 
     Returns the number of items in each collection.
     """
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if target.exists() and (not target.is_dir() or {path.name for path in target.iterdir()} - {"lost+found"}):
         raise ConflictError(f"{target} is not empty; choose a new folder, or move that one away")
     with refused_when_full(target), _appearing_at(target) as partial:
         for name, parts in groupby(pieces, lambda piece: piece[0]):
@@ -74,14 +73,14 @@ def write_folder(pieces: Iterable[Piece], target: Path) -> dict[str, int]:
 
 @contextmanager
 def _appearing_at(target: Path) -> Iterator[Path]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(dir=target.parent, prefix=f".{target.name}."))
-    try:
-        yield partial
-        partial.replace(target)
-        sync_folder(target.parent)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    """Built inside `target`, which may be a mount point. Without its manifest, a folder is never served."""
+    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target, prefix=".unfinished-") as partial:
+        yield Path(partial)
+        for name in (COLLECTIONS, MANIFEST):
+            Path(partial, name).replace(target / name)
+            sync_folder(target)
+    sync_folder(target.absolute().parent)
 
 
 def restore(backup: Path, target: Path) -> dict[str, int]:

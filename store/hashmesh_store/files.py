@@ -60,6 +60,10 @@ def refused_when_full(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno == errno.EMFILE:
+            raise ExhaustedError(
+                "too many files are open (see `ulimit -Hn`); the write was refused"
+            ) from error
         if error.errno not in _NO_SPACE:
             raise
         raise ExhaustedError(f"the disk is full at {folder}; the write was refused") from error

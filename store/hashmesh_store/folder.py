@@ -13,11 +13,13 @@ import secrets
 import shutil
 import threading
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pydantic
 
+from hashmesh_core import limits
 from hashmesh_core.errors import BusyError, ConflictError, ExhaustedError
 from hashmesh_core.vectors import Schema
 from hashmesh_store.files import FORMAT, check_format, damaged, private_opener, refused_when_full, replacing
@@ -26,15 +28,16 @@ from hashmesh_store.shard import Shard
 MANIFEST = "vertex.json"
 COLLECTIONS = "collections"
 SCRATCH = "scratch"
+_REMEMBERED = 64
 
 
 class Manifest(pydantic.BaseModel, frozen=True):
     vertex: str
     collections: dict[str, str] = {}  # name: folder
-    dropped: dict[str, int] = {}  # name: the last epoch of the dropped collection, whose models are void
+    dropped: dict[str, list[str]] = {}  # name: the lineages whose models are void
     trash: list[str] = []
     topology_revision: int = 0
-    topology_members: str = ""
+    topologies: list[str] = []  # a digest of the names in each that was seen, the present one last
 
     def to_bytes(self) -> bytes:
         body = self.model_dump()
@@ -100,6 +103,7 @@ class DataFolder:
         """The collection's shard, which is created if there is none."""
         with self.lock:
             if name not in self.shards:
+                limits.at_most(len(self.shards) + 1, limits.COLLECTIONS, "collections at a vertex")
                 folder = self.path / COLLECTIONS / secrets.token_hex(8)
                 try:
                     with refused_when_full(self.path):
@@ -115,15 +119,15 @@ class DataFolder:
             raise ConflictError(f"collection {name!r} has {shard.view.schema} here, not {schema}")
         return shard
 
-    def drop(self, name: str, void_epoch: int = 0) -> None:
+    def drop(self, name: str, void_lineages: Sequence[str] = ()) -> None:
         with self.lock:
             shard, manifest = self.shards.get(name), self.manifest
-            dropped = {name: void_epoch} if void_epoch > manifest.dropped.get(name, 0) else {}
+            void = list(dict.fromkeys([*manifest.dropped.get(name, []), *void_lineages]))[-_REMEMBERED:]
             changed = {
                 "collections": {
                     other: folder for other, folder in manifest.collections.items() if other != name
                 },
-                "dropped": manifest.dropped | dropped,
+                "dropped": manifest.dropped | ({name: void} if void else {}),
                 "trash": [shard.folder.name] if shard else [],
             }
             self._save(manifest.model_copy(update=changed))
@@ -135,8 +139,9 @@ class DataFolder:
     def note_topology(self, revision: int, members: str) -> None:
         with self.lock:
             if revision > self.manifest.topology_revision:
+                earlier = [other for other in self.manifest.topologies if other != members][-_REMEMBERED:]
                 self.manifest = self.manifest.model_copy(
-                    update={"topology_revision": revision, "topology_members": members}
+                    update={"topology_revision": revision, "topologies": [*earlier, members]}
                 )
                 with suppress(ExhaustedError):  # searches go on when the disk is full
                     self._save(self.manifest)

@@ -94,7 +94,7 @@ def content_ids(
     """Ids for rows that came without: the same rows get the same ids, and other rows never do."""
     digest = hashlib.sha256(repr((vectors.shape, vectors.dtype.str)).encode())
     digest.update(np.ascontiguousarray(vectors).data)
-    digest.update(json.dumps([labels and labels.tolist(), metadata]).encode())
+    digest.update(json.dumps([None if labels is None else labels.tolist(), metadata]).encode())
     prefix = digest.hexdigest()[:16]
     return [f"{prefix}-{row}" for row in range(len(vectors))]
 
@@ -115,7 +115,7 @@ def as_label_set(value: object) -> LabelSet:
 def as_labels(values: Any) -> Labels:
     """A label or a list of labels a row; or an array of 0 and 1 with a column for each label."""
     if getattr(values, "ndim", 0) == 2:
-        values = np.asarray(values)
+        values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
         if values.shape[1] > 1 and values.dtype.kind in "biuf" and np.isin(values, (0, 1)).all():
             values = [np.flatnonzero(row) for row in values]
     elif isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype != object:

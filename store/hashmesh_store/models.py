@@ -58,10 +58,12 @@ def promise(shard: Shard, epoch: int) -> None:
             shard.view = replace(shard.view, state=database.state)
 
 
-def activate(shard: Shard, serving: Serving, keep: Collection[str] = ()) -> None:
-    """Serve as told unless a later epoch is served, and let go of all other models but `keep`."""
+def activate(
+    shard: Shard, serving: Serving, keep: Collection[str] = (), replaces: Serving | None = None
+) -> None:
+    """Serve as told, in place of an earlier epoch or of `replaces`, and drop all other models but `keep`."""
     with shard.opened() as database:
-        if serving > database.state.serving:
+        if serving > database.state.serving or replaces == database.state.serving:
             if serving.model and serving.model not in shard.view.models:
                 raise NotFoundError(f"model {shown(serving.model)} is not staged here")
             _keep_only(shard, database, serving, keep)

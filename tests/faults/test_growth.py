@@ -34,6 +34,10 @@ def test_vertices_join_leave_and_are_replaced_and_a_stale_coordinator_omits_none
                 with pytest.raises(hashmesh.ConflictError, match="is stale"):
                     call()
 
+            (tmp_path / "stale.yaml").touch()  # a new date does not make an old list of names current
+            with pytest.raises(hashmesh.ConflictError, match="is stale"):
+                stale.count()
+
             cluster.topology_file.write_text("vertices: [")
             assert (client.count(), "last good topology" in client.status().problem) == (300, True)
 
@@ -55,3 +59,30 @@ def test_vertices_join_leave_and_are_replaced_and_a_stale_coordinator_omits_none
                 hashmesh.ConflictError, match="vertex v3: its address in the topology leads to vertex v2"
             ):
                 client.count()
+
+
+def test_a_newcomer_gives_up_models_of_its_own_and_a_drop_is_final(tmp_path):
+    vectors, classes = blobs(300)
+    with (
+        hashmesh.LocalCluster(2) as cluster,
+        hashmesh.Client(cluster.address) as client,
+        server("vertex", "--name", "v2", "--data-dir", tmp_path / "v2", "--shared") as new,
+    ):
+        client.upsert(vectors[:100], range(100), classes[:100])
+        model = client.train(anchors=50).model.id
+        (tmp_path / "alone.yaml").write_text(f"vertices: {{v2: '{new.address}'}}")
+        with server("coordinator", "--topology", tmp_path / "alone.yaml") as own:
+            alone = hashmesh.Client(own.address)
+            alone.upsert(vectors[100:], range(100, 300))
+            assert [alone.train("lsh").model.id for _ in range(2)][-1].startswith("2-")
+        two = cluster.topology_file.read_text()
+        three = yaml.safe_dump({"vertices": cluster.vertices | {"v2": new.address}, "edges": "ring"})
+        cluster.topology_file.write_text(three)
+        found = client.search(vectors[250], 1)
+        assert (found.ids, found.model, set(models_of(client).values())) == ([["250"]], model, {model})
+
+        cluster.topology_file.write_text(two)
+        client.drop()
+        cluster.topology_file.write_text(three)
+        found = client.search(vectors[250], 1)
+        assert (found.ids, found.model) == ([["250"]], None)

@@ -131,7 +131,7 @@ def test_a_write_that_arrives_after_its_caller_gave_up_is_not_applied(tmp_path):
         client.upsert([[1]], ["a"])
         late = vertex_pb2.WriteRequest(delete=types_pb2.ItemColumns(ids=["a"]), expires=time.time())
         with pytest.raises(grpc.RpcError, match="after its deadline"):
-            VertexServiceStub(channel).Write(late, metadata=[("hashmesh-route", "v0 1 any")])
+            VertexServiceStub(channel).Write(late, metadata=[("hashmesh-route", "v0 1 any 0")])
         assert client.count() == 1
 
 

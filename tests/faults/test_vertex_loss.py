@@ -1,5 +1,5 @@
 import secrets
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -54,6 +54,14 @@ def test_a_frozen_vertex_is_named(cluster, client):
     assert client.count() == 300
 
 
+def test_a_write_outwaits_a_vertex_that_is_slow_for_most_of_the_deadline(cluster, client):
+    with ThreadPoolExecutor() as pool:
+        with frozen(cluster.pids["v1"]):
+            deleting = pool.submit(client.delete, range(300))
+            assert not wait([deleting], 5.5).done
+        assert deleting.result() == 300
+
+
 def test_a_dead_vertex_is_named_and_a_search_waits_for_its_restart(cluster, client):
     before = client.search(VECTORS[:9], 300)
     kill(cluster, "v1")
@@ -88,7 +96,7 @@ def check_that_the_old_model_serves_and_the_next_job_works(client):
 
 
 def test_a_dead_vertex_ends_the_job(cluster, client):
-    with pytest.raises(hashmesh.UnavailableError, match=r"vertex v1.*nothing has changed"):
+    with pytest.raises(hashmesh.UnavailableError, match=r"vertex v1.*has not changed"):
         client.train(**LONG_JOB, on_progress=once(lambda: kill(cluster, "v1")))
     heal(cluster)
     check_that_the_old_model_serves_and_the_next_job_works(client)

@@ -62,7 +62,7 @@ def _from_graph(graph: Any, changed: int) -> Topology:
             raise InvalidInputError(f"vertex {name} has no address")
     addresses = _without_repeats(list(graph.nodes(data="address")))
     edges = [(str(first), str(second)) for first, second in graph.edges()]
-    return Topology(addresses, edges, _number(graph.graph, "revision", changed))
+    return _revised(Topology(addresses, edges), graph.graph, changed)
 
 
 def _from_document(document: object, changed: int) -> Topology:
@@ -79,7 +79,15 @@ def _from_document(document: object, changed: int) -> Topology:
             if not isinstance(edge, list) or len(edge) != 2:
                 raise InvalidInputError(f"an edge is a pair of names such as [v0, v1], not {shown(edge)}")
         edges = [(str(first), str(second)) for first, second in edges]
-    return Topology(vertices, edges, _number(document, "revision", changed), _number(document, "seed", 0))
+    return _revised(Topology(vertices, edges, _number(document, "seed", 0)), document, changed)
+
+
+def _revised(topology: Topology, document: dict[str, Any], changed: int) -> Topology:
+    topology.revision, topology.revision_stated = (
+        _number(document, "revision", changed),
+        "revision" in document,
+    )
+    return topology
 
 
 def _number(document: dict[str, Any], key: str, default: int) -> int:

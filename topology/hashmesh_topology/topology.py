@@ -26,11 +26,11 @@ class Topology:
         self,
         addresses: Mapping[str, str],
         edges: str | Iterable[tuple[str, str]],
-        revision: int = 0,
         seed: int = 0,
     ) -> None:
         """`edges` are pairs of names, or the name of a shape."""
-        self.addresses, self.revision = dict(addresses), revision
+        self.addresses = dict(addresses)
+        self.revision, self.revision_stated = 0, False
         if not addresses:
             raise InvalidInputError("a topology needs at least one vertex")
         owners: dict[tuple[str, int], str] = {}

@@ -82,14 +82,15 @@ class MeshService:
         search, wanted = request.search, request.serving
         shard = self._vertex.folder.shards.get(search.collection)
         if shard is None:
-            return vertex_pb2.ShardHits(absent=True)
+            void = wanted.lineage in self._vertex.folder.manifest.dropped.get(search.collection, [])
+            return vertex_pb2.ShardHits(disagrees=True) if void else vertex_pb2.ShardHits(absent=True)
         options = wire.options_from_proto(search)
 
         def find(view: View, allowed: RowSet) -> Hits:
             serving, schema = view.state.serving, view.schema
             if (
                 (schema.dimension, schema.metric) != (request.schema.dimension, request.schema.metric)
-                or serving.epoch > wanted.epoch
+                or (serving.epoch > wanted.epoch and wanted.lineage in ("", serving.lineage))
                 or wanted.model not in ("", serving.model)
             ):
                 raise _DisagreesError
@@ -115,7 +116,7 @@ class MeshService:
                 if shard and shard.view.alive.count:
                     self._vertex.require_shared("drop its rows")
                 call.still_wanted()
-                folder.drop(request.collection, request.void_epoch)
+                folder.drop(request.collection, request.void_lineages)
         return data_pb2.Empty()
 
     def fetch_model(self, request: vertex_pb2.ModelRequest, call: Call) -> Iterator[vertex_pb2.ModelPiece]:
@@ -130,7 +131,7 @@ class MeshService:
         model = model_from_bytes(b"".join(piece.data for piece in pieces))
         collection, folder = collection_from_proto(header.of.collection), self._vertex.folder
         with folder.lock:
-            if header.epoch <= folder.manifest.dropped.get(collection, 0):
+            if header.lineage in folder.manifest.dropped.get(collection, []):
                 raise ConflictError("the model belongs to a collection that has been dropped")
             shard = folder.shard_for(collection, model.schema)
         # This goes on past the caller's deadline, or a large shard would never catch up.
@@ -140,7 +141,10 @@ class MeshService:
     def activate(self, request: vertex_pb2.ActivateRequest, call: Call) -> data_pb2.Empty:
         job = self._vertex.jobs.get(request.collection)
         keep = [job.plan.model] if job else []
-        models.activate(self._vertex.shard(request.collection), serving_from_proto(request.serving), keep)
+        replaces = serving_from_proto(request.replaces) if request.HasField("replaces") else None
+        models.activate(
+            self._vertex.shard(request.collection), serving_from_proto(request.serving), keep, replaces
+        )
         observe.log("serving", collection=request.collection, model=request.serving.model)
         return data_pb2.Empty()
 

@@ -1,6 +1,7 @@
 """Puts a vertex together and serves it."""
 
 import logging
+import resource
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -35,6 +36,9 @@ def serve(
 ) -> None:
     check_name(name)
     site = listening.tls.identity_as("vertex", name).site if listening.tls else ""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # each collection keeps four files open, and the usual soft limit is 1,024
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     import_module("scipy.linalg")  # it brings a BLAS of its own, which the limit must see
     threadpool_limits(threads)
     with closing(DataFolder(data_dir, name)) as folder:

@@ -64,26 +64,26 @@ class Vertex:
     def check_route(self, route: str) -> None:
         """Refuse a coordinator that means another vertex, or that may not know of all vertices."""
         parts = route.split()
-        if len(parts) != 3 or not parts[1].isdecimal() or len(parts[1]) > 19:
+        if len(parts) != 4 or not parts[1].isdecimal() or len(parts[1]) > 19:
             raise InvalidInputError("VertexService is for coordinators; call SiteService instead")
-        name, revision, members = parts[0], int(parts[1]), parts[2]
+        name, revision, members, sure = parts[0], int(parts[1]), parts[2], parts[3] == "1"
         if name != self.name:
             raise ConflictError(f"its address in the topology leads to vertex {self.name}")
         manifest = self.folder.manifest
-        if revision > manifest.topology_revision:
+        current = members in manifest.topologies[-1:]
+        if revision > manifest.topology_revision and (current or sure or members not in manifest.topologies):
             self.folder.note_topology(revision, members)
-        elif members != manifest.topology_members:
+        elif not current:
             raise ConflictError(
-                f"the coordinator's topology (revision {revision}) is stale: revision"
-                f" {manifest.topology_revision} lists other vertices. Give it the current file; if its own is"
-                " right, save that again, with a higher `revision` if it states one"
+                "the coordinator's topology is stale: a later one lists other vertices. Give it the current"
+                f" file or, if its own is right, state `revision: {manifest.topology_revision + 1}` in that"
             )
 
     def state_of(self, collection: str) -> types_pb2.ShardState:
-        void_epoch = self.folder.manifest.dropped.get(collection, 0)
+        void = self.folder.manifest.dropped.get(collection)
         shard, job = self.folder.shards.get(collection), self.jobs.get(collection)
         if shard is None:
-            return types_pb2.ShardState(collection=collection, void_epoch=void_epoch)
+            return types_pb2.ShardState(collection=collection, void_lineages=void)
         view = shard.view
         models = [
             types_pb2.ModelInfo(
@@ -101,7 +101,7 @@ class Vertex:
             serving=serving_to_proto(view.state.serving),
             models=models,
             promised_epoch=view.state.promised,
-            void_epoch=void_epoch,
+            void_lineages=void,
             job=job.id if job else "",
         )
 

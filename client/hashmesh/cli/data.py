@@ -151,7 +151,7 @@ def delete(
 
 
 def drop(
-    collection: Annotated[str, Argument(help="The collection's name.")],
+    collection: Annotated[str, Option("--collection", "-c", help="The collection's name.")],
     yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
     address: Address = COORDINATOR_ADDRESS,
     tls: TlsFolder = None,

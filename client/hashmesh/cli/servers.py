@@ -108,12 +108,13 @@ def coordinator(
     metrics_listen: MetricsListen = None,
     max_calls: MaxCalls = _MAX_CALLS,
     until_stdin_closes: UntilStdinCloses = False,
+    topology_is_current: Annotated[bool, Option("--topology-is-current", hidden=True)] = False,
 ) -> None:
     """Run a coordinator. It stores nothing, so any number may run."""
     listening = _prepare(listen, tls, insecure, health_listen, metrics_listen, max_calls, until_stdin_closes)
     from hashmesh_coordinator.server import serve
 
-    serve(topology, listening, _announce)
+    serve(topology, topology_is_current, listening, _announce)
     _exit_now()
 
 

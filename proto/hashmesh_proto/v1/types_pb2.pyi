@@ -207,19 +207,23 @@ class Serving(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     PREVIOUS_FIELD_NUMBER: _builtins.int
+    LINEAGE_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     model: _builtins.str
     previous: _builtins.str
+    lineage: _builtins.str
+    """The collection's first job. Epochs compare only within a lineage."""
     def __init__(
         self,
         *,
         epoch: _builtins.int = ...,
         model: _builtins.str = ...,
         previous: _builtins.str = ...,
+        lineage: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "model", b"model", "previous", b"previous"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "lineage", b"lineage", "model", b"model", "previous", b"previous"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -265,7 +269,7 @@ class ShardState(_message.Message):
     SERVING_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
     PROMISED_EPOCH_FIELD_NUMBER: _builtins.int
-    VOID_EPOCH_FIELD_NUMBER: _builtins.int
+    VOID_LINEAGES_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     collection: _builtins.str
     rows: _builtins.int
@@ -273,8 +277,6 @@ class ShardState(_message.Message):
     """Items written or deleted since the served model's training began."""
     promised_epoch: _builtins.int
     """The highest epoch that a job has taken here."""
-    void_epoch: _builtins.int
-    """Models up to this epoch belong to a dropped collection of the same name."""
     job: _builtins.str
     """The job that holds the lease, if any."""
     @_builtins.property
@@ -285,6 +287,10 @@ class ShardState(_message.Message):
     def serving(self) -> Global___Serving: ...
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelInfo]: ...
+    @_builtins.property
+    def void_lineages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Lineages of dropped collections of the same name."""
+
     def __init__(
         self,
         *,
@@ -295,12 +301,12 @@ class ShardState(_message.Message):
         serving: Global___Serving | None = ...,
         models: _abc.Iterable[Global___ModelInfo] | None = ...,
         promised_epoch: _builtins.int = ...,
-        void_epoch: _builtins.int = ...,
+        void_lineages: _abc.Iterable[_builtins.str] | None = ...,
         job: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_changes_since_training", b"_changes_since_training", "_rows", b"_rows", "changes_since_training", b"changes_since_training", "rows", b"rows", "schema", b"schema", "serving", b"serving"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_changes_since_training", b"_changes_since_training", "_rows", b"_rows", "changes_since_training", b"changes_since_training", "collection", b"collection", "job", b"job", "models", b"models", "promised_epoch", b"promised_epoch", "rows", b"rows", "schema", b"schema", "serving", b"serving", "void_epoch", b"void_epoch"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_changes_since_training", b"_changes_since_training", "_rows", b"_rows", "changes_since_training", b"changes_since_training", "collection", b"collection", "job", b"job", "models", b"models", "promised_epoch", b"promised_epoch", "rows", b"rows", "schema", b"schema", "serving", b"serving", "void_lineages", b"void_lineages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__changes_since_training: _TypeAlias = _typing.Literal["changes_since_training"]  # noqa: Y015
     _WhichOneofArgType__changes_since_training: _TypeAlias = _typing.Literal["_changes_since_training", b"_changes_since_training"]  # noqa: Y015

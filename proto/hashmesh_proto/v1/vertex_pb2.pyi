@@ -54,8 +54,11 @@ class Description(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
     CLOCK_FIELD_NUMBER: _builtins.int
+    DEADLINE_FIELD_NUMBER: _builtins.int
     clock: _builtins.float
     """The vertex's own clock, in seconds."""
+    deadline: _builtins.float
+    """Filled in by the coordinator as the reply arrives: its deadline on that clock, or a little before."""
     @_builtins.property
     def status(self) -> _types_pb2.VertexStatus: ...
     @_builtins.property
@@ -68,10 +71,11 @@ class Description(_message.Message):
         status: _types_pb2.VertexStatus | None = ...,
         held: _types_pb2.Array | None = ...,
         clock: _builtins.float = ...,
+        deadline: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock", b"clock", "held", b"held", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock", b"clock", "deadline", b"deadline", "held", b"held", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -261,18 +265,19 @@ class DropRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COLLECTION_FIELD_NUMBER: _builtins.int
-    VOID_EPOCH_FIELD_NUMBER: _builtins.int
+    VOID_LINEAGES_FIELD_NUMBER: _builtins.int
     collection: _builtins.str
-    void_epoch: _builtins.int
+    @_builtins.property
+    def void_lineages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
         collection: _builtins.str = ...,
-        void_epoch: _builtins.int = ...,
+        void_lineages: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "void_epoch", b"void_epoch"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "void_lineages", b"void_lineages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -306,9 +311,9 @@ class ModelPiece(_message.Message):
 
     DATA_FIELD_NUMBER: _builtins.int
     OF_FIELD_NUMBER: _builtins.int
-    EPOCH_FIELD_NUMBER: _builtins.int
+    LINEAGE_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
-    epoch: _builtins.int
+    lineage: _builtins.str
     @_builtins.property
     def of(self) -> Global___ModelRequest: ...
     def __init__(
@@ -316,11 +321,11 @@ class ModelPiece(_message.Message):
         *,
         data: _builtins.bytes = ...,
         of: Global___ModelRequest | None = ...,
-        epoch: _builtins.int = ...,
+        lineage: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["of", b"of"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "epoch", b"epoch", "of", b"of"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "lineage", b"lineage", "of", b"of"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -332,18 +337,24 @@ class ActivateRequest(_message.Message):
 
     COLLECTION_FIELD_NUMBER: _builtins.int
     SERVING_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
     collection: _builtins.str
     @_builtins.property
     def serving(self) -> _types_pb2.Serving: ...
+    @_builtins.property
+    def replaces(self) -> _types_pb2.Serving:
+        """What the vertex was seen to serve, in another lineage. It gives way whatever its epoch."""
+
     def __init__(
         self,
         *,
         collection: _builtins.str = ...,
         serving: _types_pb2.Serving | None = ...,
+        replaces: _types_pb2.Serving | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["serving", b"serving"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["replaces", b"replaces", "serving", b"serving"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "serving", b"serving"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "replaces", b"replaces", "serving", b"serving"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,7 +29,7 @@ if _version_not_supported:
 
 class VertexServiceStub:
     """What a coordinator asks of a vertex. Every call may be repeated. Each carries the header
-    "hashmesh-route: VERTEX REVISION MEMBERS", which exposes a wrong address or a stale topology.
+    "hashmesh-route: VERTEX REVISION MEMBERS SURE", which exposes a wrong address or a stale topology.
     """
 
     def __init__(self, channel):
@@ -112,7 +112,7 @@ class VertexServiceStub:
 
 class VertexServiceServicer:
     """What a coordinator asks of a vertex. Every call may be repeated. Each carries the header
-    "hashmesh-route: VERTEX REVISION MEMBERS", which exposes a wrong address or a stale topology.
+    "hashmesh-route: VERTEX REVISION MEMBERS SURE", which exposes a wrong address or a stale topology.
     """
 
     def Describe(self, request, context):
@@ -285,7 +285,7 @@ def add_VertexServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class VertexService:
     """What a coordinator asks of a vertex. Every call may be repeated. Each carries the header
-    "hashmesh-route: VERTEX REVISION MEMBERS", which exposes a wrong address or a stale topology.
+    "hashmesh-route: VERTEX REVISION MEMBERS SURE", which exposes a wrong address or a stale topology.
     """
 
     @staticmethod

@@ -30,7 +30,7 @@ GRPC_VERSION: str
 
 class VertexServiceStub:
     """What a coordinator asks of a vertex. Every call may be repeated. Each carries the header
-    "hashmesh-route: VERTEX REVISION MEMBERS", which exposes a wrong address or a stale topology.
+    "hashmesh-route: VERTEX REVISION MEMBERS SURE", which exposes a wrong address or a stale topology.
     """
 
     @_typing.overload
@@ -58,7 +58,7 @@ class VertexServiceStub:
 @_typing.type_check_only
 class VertexServiceAsyncStub(VertexServiceStub):
     """What a coordinator asks of a vertex. Every call may be repeated. Each carries the header
-    "hashmesh-route: VERTEX REVISION MEMBERS", which exposes a wrong address or a stale topology.
+    "hashmesh-route: VERTEX REVISION MEMBERS SURE", which exposes a wrong address or a stale topology.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -82,7 +82,7 @@ class VertexServiceAsyncStub(VertexServiceStub):
 
 class VertexServiceServicer(metaclass=_abc_1.ABCMeta):
     """What a coordinator asks of a vertex. Every call may be repeated. Each carries the header
-    "hashmesh-route: VERTEX REVISION MEMBERS", which exposes a wrong address or a stale topology.
+    "hashmesh-route: VERTEX REVISION MEMBERS SURE", which exposes a wrong address or a stale topology.
     """
 
     @_abc_1.abstractmethod

@@ -22,11 +22,11 @@ def schema_from_proto(message: types_pb2.Schema) -> Schema:
 
 
 def serving_to_proto(serving: Serving) -> types_pb2.Serving:
-    return types_pb2.Serving(epoch=serving.epoch, model=serving.model, previous=serving.previous)
+    return types_pb2.Serving(**vars(serving))
 
 
 def serving_from_proto(message: types_pb2.Serving) -> Serving:
-    return Serving(message.epoch, message.model, message.previous)
+    return Serving(message.epoch, message.model, message.previous, message.lineage)
 
 
 def quality_to_proto(quality: Quality) -> training_pb2.Quality:
@@ -51,10 +51,19 @@ def common_schema(states: States) -> Schema | None:
 
 
 def latest_serving(states: States) -> Serving:
-    """What the collection serves: the first vertex to activate a model commits it for all."""
-    latest = max(serving_from_proto(state.serving) for state in states.values())
-    void = max(state.void_epoch for state in states.values())
-    return latest if latest.epoch > void else Serving(void)
+    """What the collection serves: the first vertex to activate a model commits it for all.
+
+    Of several lineages, that of the most vertices counts, and then that of the most rows.
+    """
+    void = {"", *(lineage for state in states.values() for lineage in state.void_lineages)}
+    lineages = defaultdict(list)
+    for state in states.values():
+        if state.serving.lineage not in void:
+            lineages[state.serving.lineage].append(state)
+    holders = max(
+        lineages.values(), key=lambda some: (len(some), sum(state.rows for state in some)), default=[]
+    )
+    return max((serving_from_proto(state.serving) for state in holders), default=Serving())
 
 
 def model_info(states: States, model_id: str) -> types_pb2.ModelInfo | None:
