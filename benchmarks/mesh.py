@@ -10,9 +10,9 @@ import hashmesh
 from benchmarks import trial
 
 
-def peak_mib(pid):
+def mib(pid, field):
     status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) / 1024
+    return int(status[field].split()[0]) / 1024
 
 
 def run(name, path, seed, queries_a_class, by_class=False, share=1.0, shared=True):
@@ -33,14 +33,18 @@ def run(name, path, seed, queries_a_class, by_class=False, share=1.0, shared=Tru
         events, started = [], time.perf_counter()
         result = client.train(on_progress=events.append)
         seconds = time.perf_counter() - started
-        memory = max(peak_mib(cluster.pids[vertex]) for vertex in cluster.vertices)
+        memory = [max(mib(cluster.pids[v], field) for v in cluster.vertices) for field in ("VmHWM", "VmRSS")]
         w_step, c_step = [event for event in events if event.vertex == "v1" and event.step in ("W", "C")][:2]
         scores = [
             trial.mean_ap(client, vectors, labels, queries, mode) for mode in ("semantic", "hamming", "exact")
         ]
         cells = [
             *(name, f"{len(rows):,}", *(f"{score:.4f}" for score in scores)),
-            *(f"{trial.finds_itself(client, vectors, rows[:2000]):.4f}", f"{seconds:.0f}", f"{memory:.0f}"),
+            *(
+                f"{trial.finds_itself(client, vectors, rows[:2000]):.4f}",
+                f"{seconds:.0f}",
+                "{:.0f}, {:.0f}".format(*memory),
+            ),
             *(c_step.rounds, f"{(c_step.bytes_sent - w_step.bytes_sent) / c_step.rounds / 1e3:.0f}"),
             f"{result.bytes_sent / 1e6:.0f}",
         ]
@@ -54,7 +58,7 @@ def main():
     data = parser.parse_args().data
     mnist = data / "mnist.npz"
     print(
-        "| Data | Rows | `semantic` | `hamming` | `exact` | Finds itself | Training, s | Peak MiB a vertex",
+        "| Data | Rows | `semantic` | `hamming` | `exact` | Finds itself | Training, s | MiB at peak, after",
         end="",
     )
     print(" | C rounds | kB a round and vertex | MB in all |\n" + "|---" * 11 + "|")

@@ -32,7 +32,9 @@ def compact_if_due(shard: Shard) -> bool:
 
 def rewrite(shard: Shard, dtype: DTypeLike) -> None:
     """Copy the live rows to a new segment, and switch in one transaction. Hold `shard.upkeep`."""
-    before = shard.view
+    with shard.opened() as database:
+        before, recorded = shard.view, database.extents()
+    before.segment.verify(recorded)  # or damaged rows would get sound checksums
     with refused_when_full(shard.folder):
         segment = Segment.create(shard.folder, dtype, before.schema.dimension)
         try:

@@ -28,6 +28,7 @@ from hashmesh_store.shard import Shard
 MANIFEST = "vertex.json"
 COLLECTIONS = "collections"
 SCRATCH = "scratch"
+_RESERVE, _RESERVE_BYTES = "reserve", 1 << 16  # given up for a drop, which must work on a full disk
 _REMEMBERED = 64
 
 
@@ -98,6 +99,8 @@ class DataFolder:
     def _empty_trash(self) -> None:
         for folder in self.manifest.trash:
             shutil.rmtree(self.path / COLLECTIONS / folder, ignore_errors=True)
+        with suppress(OSError), open(self.path / _RESERVE, "wb", opener=private_opener) as reserve:
+            reserve.write(bytes(_RESERVE_BYTES))
 
     def shard_for(self, name: str, schema: Schema) -> Shard:
         """The collection's shard, which is created if there is none."""
@@ -130,6 +133,7 @@ class DataFolder:
                 "dropped": manifest.dropped | ({name: void} if void else {}),
                 "trash": [shard.folder.name] if shard else [],
             }
+            (self.path / _RESERVE).unlink(missing_ok=True)
             self._save(manifest.model_copy(update=changed))
             self.shards = {other: kept for other, kept in self.shards.items() if other != name}
             if shard:

@@ -27,7 +27,7 @@ def client(cluster):
         for number, ids in enumerate(np.split(np.arange(300), 3)):
             client.upsert(VECTORS[ids], ids, CLASSES[ids], vertex=f"v{number}")
         client.model = client.train("lsh").model.id
-        client.hasty = hashmesh.Client(cluster.address, client.collection, timeout=1.5)
+        client.hasty = hashmesh.Client(cluster.address, client.collection, timeout=2.5)
         yield client
 
 

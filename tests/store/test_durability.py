@@ -14,7 +14,7 @@ import hashmesh
 from hashmesh_core.errors import DamagedError
 from hashmesh_core.hits import SearchOptions
 from hashmesh_core.vectors import Schema
-from hashmesh_store import models
+from hashmesh_store import compaction, models
 from hashmesh_store.folder import DataFolder
 from tests.support.shards import contents, some_model, versioned
 
@@ -86,6 +86,15 @@ def test_a_damaged_log_does_not_pass_for_an_unfinished_write(filled):
         DataFolder(filled / "crashed", "v0")
     gc.collect()  # a connection that may write would fold the log into the file as it closes
     assert digests(filled) == before
+
+
+def test_compaction_does_not_give_damaged_rows_a_new_checksum(filled):
+    with closing(DataFolder(filled / "closed", "v0")) as folder:
+        shard = folder.shards["c"]
+        shard.delete([str(number) for number in range(50)])
+        flip(shard.view.segment.path, 1000)
+        with pytest.raises(DamagedError, match="checksum of rows 0 to 99"):
+            compaction.compact_if_due(shard)
 
 
 def test_a_newer_format_is_refused(filled):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from hashmesh_core.errors import ExhaustedError
+from hashmesh_core.errors import DamagedError, ExhaustedError
 from hashmesh_proto.v1 import peer_pb2, site_pb2, vertex_pb2
 from hashmesh_services import observe, server
 from hashmesh_services.handlers import Service
@@ -23,7 +23,7 @@ from hashmesh_vertex.mesh_service import MeshService
 from hashmesh_vertex.site_service import SiteService
 from hashmesh_vertex.vertex import Policy, Vertex
 
-_PAUSE_WHEN_FULL = 30
+_PAUSE_AFTER_FAILURE = 30
 
 
 def serve(
@@ -81,6 +81,6 @@ def _compact(folder: DataFolder) -> None:
         try:
             if compaction.compact_if_due(shard):
                 observe.log("compacted", collection=collection, rows=shard.view.alive.count)
-        except ExhaustedError as error:
+        except (ExhaustedError, DamagedError) as error:
             observe.log("compaction put off", logging.WARNING, collection=collection, error=error)
-            time.sleep(_PAUSE_WHEN_FULL)
+            time.sleep(_PAUSE_AFTER_FAILURE)
