@@ -14,7 +14,7 @@ from hashmesh_core.vectors import Schema
 _NO_FLOORS = np.empty((0, 0), np.float32)
 _NO_PENALTIES = np.empty((0, 0))
 NO_WEIGHTS = np.empty(0)
-_MATRIX_PRODUCT_FROM = 8  # queries; for fewer, centring the rows costs more than the product saves
+MATRIX_PRODUCT_FROM = 8  # queries; for fewer, centring the rows costs more than the product saves
 _ROWS_AT_ONCE = 1024
 _QUERIES_AT_ONCE = 1024
 
@@ -35,7 +35,7 @@ class Rows:
         """The nearest `k` allowed rows by the metric."""
         wide, best = self._start(queries, k)
         rows, fixed = self.allowed.rows, (self.vectors, self.cosine)
-        if len(queries) < _MATRIX_PRODUCT_FROM:
+        if len(queries) < MATRIX_PRODUCT_FROM:
             if len(rows):
                 scoring.score_rows(*fixed, wide, rows, _NO_FLOORS, best.rows, best.scores)
             return self.in_metric(self._sorted(best))

@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 WORDS = 8
@@ -42,6 +43,20 @@ def store(_: Any, words: Any, start: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(words, types.int64, _LANES), build
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Ask for the cache line of a contiguous array's element ahead of its use."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, number = _address(context, builder, signature, args), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, number(0), number(3), number(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), build
 
 
 @_intrinsic

@@ -9,8 +9,9 @@ import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan.jit import inlined, kernel, reads, summing, writes
-from hashmesh_core.scan.lanes import lowest_bit
+from hashmesh_core.scan.lanes import lowest_bit, prefetch
 
+_ROWS_AHEAD = 2
 _STORED = (reads("uint8", 2), reads("float32", 2))
 _BEST = (writes("int64", 2), writes("float64", 2))
 
@@ -121,6 +122,9 @@ def score_shortlists(
     """Offer each query its own `rows`, by squared distance with any column weights, plus any penalty."""
     for query in range(len(queries)):
         for at in range(counts[query]):
+            if at + _ROWS_AHEAD < counts[query]:  # a shortlist's rows lie far apart
+                for column in range(0, vectors.shape[1], 64 // vectors.itemsize):
+                    prefetch(vectors[rows[query, at + _ROWS_AHEAD]], column)
             row, score = rows[query, at], penalties[query, at] if len(penalties) else 0.0
             if score <= scores[query, 0]:
                 score += _squared_distance(

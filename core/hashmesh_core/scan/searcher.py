@@ -8,13 +8,14 @@ from hashmesh_core.arrays import Array, Arrays
 from hashmesh_core.hits import Hits
 from hashmesh_core.rowset import RowSet
 from hashmesh_core.scan import scoring
-from hashmesh_core.scan.exact import Rows
+from hashmesh_core.scan.exact import MATRIX_PRODUCT_FROM, Rows
 from hashmesh_core.scan.planes import PlaneTable
 
 _SEMANTIC_SHORTLIST = 200
 _SAMPLE_QUERIES = 100
 _SAMPLE_RECALL = 0.97  # on the shard's own rows, to leave room for queries that differ from them
 _BRUTE_FORCE_SHARE = 8  # a shortlist of more than an eighth of the rows saves nothing
+_BATCH_BRUTE_FORCE_SHARE = 24  # and a batch's brute force is a matrix product
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class CodeSearcher:
             return table.nearest(query_codes, k, rows.allowed)
         if mode == "nearest":
             size = self._shortlist_size(rows, table, codes[:, scanned], k)
+            share = _BRUTE_FORCE_SHARE if len(queries) < MATRIX_PRODUCT_FROM else _BATCH_BRUTE_FORCE_SHARE
+            if size * share >= rows.allowed.count:
+                return rows.exact(queries, k)
             return _nearest(rows, table, queries, query_codes, k, size)
 
         assert self._layout.column_weights is not None
@@ -62,7 +66,7 @@ class CodeSearcher:
 
     def _shortlist_size(self, rows: Rows, table: PlaneTable, codes: Array, k: int) -> int:
         """How many rows `nearest` must rescore, measured on the shard anew whenever it has doubled."""
-        k = next(bound for bound in (10, 32, 100, 1000, k) if bound >= k)
+        k = next(bound for bound in (12, 32, 100, 1000, k) if bound >= k)
         key = (k, len(codes).bit_length())
         if key not in self._shortlist_sizes:
             self._shortlist_sizes[key] = _calibrate(
@@ -72,8 +76,6 @@ class CodeSearcher:
 
 
 def _nearest(rows: Rows, table: PlaneTable, queries: Array, codes: Array, k: int, size: int) -> Hits:
-    if size * _BRUTE_FORCE_SHARE >= rows.allowed.count:
-        return rows.exact(queries, k)
     shortlists = ((span, found, None) for span, found in table.shortlists(codes, size, rows.allowed))
     return rows.in_metric(rows.rescored(queries, k, shortlists))
 
