@@ -1,5 +1,7 @@
 """The one place where errors become gRPC status codes, and back."""
 
+import re
+
 import grpc
 
 from hashmesh_core import errors
@@ -17,6 +19,7 @@ _CODES: dict[type[errors.Error], grpc.StatusCode] = {
 }
 _KINDS = {code: kind for kind, code in _CODES.items()}
 _LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+_LAST_ERROR = re.compile(r".*last error: [A-Z_]+: (ipv[46]:\S+ )?")  # gRPC's preamble to the reason
 
 # A trailer that tells a server's own verdict from a failure on the way to it.
 ANSWERED = (("hashmesh-answered", "1"),)
@@ -38,5 +41,6 @@ def error_from(error: grpc.RpcError, party: str) -> errors.Error:
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return errors.UnavailableError(f"{party} did not answer in time")
     if code in _LOST:
-        return errors.UnavailableError(f"{party} cannot be reached ({details.rpartition('last error: ')[2]})")
+        reason = _LAST_ERROR.sub("", details)
+        return errors.UnavailableError(f"{party} cannot be reached ({reason})")
     return _KINDS.get(code, errors.Error)(f"{party} refused the call: {details or code.name}")

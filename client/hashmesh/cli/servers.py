@@ -40,7 +40,7 @@ def up(
 ) -> None:
     """Run a mesh of shared vertices on this machine, until Ctrl-C."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    output.remark(f"starting {vertices} vertices and a coordinator")
+    output.remark("starting the servers; the first time after an install, this also compiles the kernels")
     with hashmesh.LocalCluster(vertices, topology, data_dir, listen=listen) as cluster:
         output.report(
             as_json,
