@@ -17,7 +17,7 @@ Hosts = Annotated[
     list[str] | None, Option("--host", help="A name or IP address that clients call; may be repeated.")
 ]
 Days = Annotated[int, Option(min=1, max=3650, help="How long it is valid.")]
-_DAYS = 825
+DAYS = 825
 
 
 @app.command()
@@ -27,7 +27,7 @@ def init(
     ] = None,
     hosts: Hosts = None,
     folder: Folder = Path("certs"),
-    days: Days = _DAYS,
+    days: Days = DAYS,
     as_json: AsJson = False,
 ) -> None:
     """Make an authority, and certificates for a coordinator (at any --host) and an admin."""
@@ -61,7 +61,7 @@ def add(
     ] = "",
     hosts: Hosts = None,
     folder: Folder = Path("certs"),
-    days: Days = _DAYS,
+    days: Days = DAYS,
     as_json: AsJson = False,
 ) -> None:
     """Make one more certificate."""

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from hashmesh.cli import output
-from hashmesh.cli.certs import _DAYS, Days, Folder, Hosts
+from hashmesh.cli.certs import DAYS, Days, Folder, Hosts
 from hashmesh.cli.options import AsJson
 from hashmesh_core import limits
 from hashmesh_core.errors import InvalidInputError, NotFoundError, shown
@@ -60,7 +60,7 @@ def compose(
 
     file.parent.mkdir(parents=True, exist_ok=True)
     if certs:
-        project.write_keys(file.parent, certificates.for_servers(certs, mesh.names, _DAYS))
+        project.write_keys(file.parent, certificates.for_servers(certs, mesh.names, DAYS))
         output.remark(f"clients need --tls {certs / certificates.ADMIN}")
     file.write_text(text)
     output.report(
@@ -78,7 +78,7 @@ def secret(
     cluster_domain: Annotated[str, Option(help="As the chart's clusterDomain.")] = "cluster.local",
     hosts: Hosts = None,
     folder: Folder = Path("certs"),
-    days: Days = _DAYS,
+    days: Days = DAYS,
 ) -> None:
     """Print the Helm chart's Secret, for `kubectl apply`. Certificates that --dir lacks are made."""
     from hashmesh.deploy import certificates
