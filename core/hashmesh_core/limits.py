@@ -23,6 +23,10 @@ def at_most(amount: int, limit: int, what: str) -> None:
         raise InvalidInputError(f"{what}: {amount:,} is past the limit of {limit:,}")
 
 
+def check_reply(size: int) -> None:
+    at_most(size, MESSAGE_BYTES, "bytes of the reply (ask for less at a time)")
+
+
 def count_up_to(value: object, limit: int, what: str) -> int:
     """`value` as a whole number from 1 to `limit`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:

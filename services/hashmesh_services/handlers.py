@@ -100,7 +100,7 @@ def _handler(service: Service, method: MethodDescriptor, secure: bool) -> "grpc.
 
 def _encode(reply: Message) -> bytes:
     data = reply.SerializeToString()
-    limits.at_most(len(data), limits.MESSAGE_BYTES, "bytes of the reply (ask for less at a time)")
+    limits.check_reply(len(data))
     return data
 
 

@@ -92,11 +92,9 @@ class Shard:
         changes = changes.last_of_each_id()
         with self.opened() as opened:
             still_wanted()
-            view, known = self.view, opened.sequences(changes.ids)
-            changes = changes.take([place for place, item_id in enumerate(changes.ids) if item_id in known])
-            sequences = [known[item_id] for item_id in changes.ids]
+            view, places, rows = self.find(changes.ids)
+            changes, sequences = changes.take(places.tolist()), view.sequences[rows].tolist()
             if sequences:
-                rows = view.rows_of(sequences)
                 labels = changes.labels or view.labels.take(rows)
                 metadata = changes.metadata or self.metadata(view, rows)
                 codes = {name: encoded.codes.values[rows] for name, encoded in view.models.items()}

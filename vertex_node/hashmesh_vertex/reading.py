@@ -14,17 +14,15 @@ from hashmesh_store.items import Items
 from hashmesh_store.shard import Shard
 from hashmesh_store.view import View
 
-_TOO_LARGE = "bytes of the reply (ask for less at a time)"
-
 
 def _items(shard: Shard, view: View, rows: Array, vectors: bool, metadata: bool) -> Items:
     size = len(rows) * view.segment.row_bytes * vectors
-    limits.at_most(size, limits.MESSAGE_BYTES, _TOO_LARGE)
+    limits.check_reply(size)
     texts: list[str] = []
     for span in spans(len(rows) * metadata, 256):
         texts += shard.metadata(view, rows[span])
         size += sum(map(len, texts[span]))
-        limits.at_most(size, limits.MESSAGE_BYTES, _TOO_LARGE)
+        limits.check_reply(size)
     return Items(
         view.table.ids.take(rows),
         view.vectors[rows] if vectors else None,
