@@ -104,6 +104,40 @@ def test_memory_cards_at_one_path_keep_their_photos(client, tmp_path):
     assert (tally(mount(2, seed=9)), client.count()) == ((0, 0, 1), 1)
 
 
+def test_cards_without_times_keep_their_photos_and_an_edit_replaces_its_own(client, tmp_path):
+    def mount(card, **options):
+        shutil.rmtree(slot := tmp_path / "slot", ignore_errors=True)
+        return load(client, shutil.copytree(tmp_path / card, slot), **options)
+
+    logo = save(picture("bars"), tmp_path / "logo.png")
+    for card, seeds in (("a", range(4)), ("b", range(4, 7))):
+        for number, seed in enumerate(seeds):
+            save(picture(seed=seed), tmp_path / card / f"{number}.jpg")
+        shutil.copy2(logo, tmp_path / card)
+    assert [tally(mount(card)) for card in "abab"] == [(5, 0, 0), (3, 0, 1), (0, 0, 5), (0, 0, 4)]
+    assert tally(load(client, tmp_path / "b")) == (0, 0, 4)  # a copy elsewhere
+
+    edited_id, _ = first_hit(client, tmp_path / "b/0.jpg")
+    edited = save(picture(seed=20), tmp_path / "b/0.jpg")
+    save(picture(seed=21), tmp_path / "b/3.jpg")  # a name that only the other card had
+    assert (tally(mount("b")), first_hit(client, edited)) == ((1, 1, 3), (edited_id, 0))
+    assert [first_hit(client, tmp_path / f"a/{n}.jpg") for n in range(4)] == [
+        (f"{n}.jpg", 0) for n in range(4)
+    ]
+    assert (len(mount("b", prune=True).gone), client.count()) == (4, 5)
+
+
+def test_photos_that_were_stored_without_a_card_keep_their_ids(client, tmp_path):
+    load(client, album(tmp_path, 1))
+    for item in client.get(["bars/0.png", "discs/0.png", "slopes/0.png"]):
+        client.update(
+            [item.id], metadata=[{key: item.metadata[key] for key in item.metadata.keys() - {"card"}}]
+        )
+    assert tally(load(client, tmp_path)) == (0, 0, 3)
+    save(picture(seed=5), tmp_path / "bars/0.png")
+    assert (tally(load(client, tmp_path)), client.count()) == ((0, 1, 2), 3)
+
+
 def test_the_scale_comes_from_a_fair_sample_of_the_first_folder(client, tmp_path, monkeypatch):
     monkeypatch.setattr(loading, "_SAMPLE", 40)
     monkeypatch.setattr(spreads, "FEWEST_PHOTOS", 40)

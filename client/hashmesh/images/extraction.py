@@ -31,6 +31,7 @@ class Extracted:
 def extracted(
     photos: Iterable[tuple[str, Photo]],
     listing: Listing,
+    card: str,
     extractor: Extractor,
     threads: int,
     on_unreadable: Callable[[Photo, str], None],
@@ -38,7 +39,8 @@ def extracted(
     """In the order of `photos`, which are pairs of an id and a file."""
 
     def read(item_id: str, photo: Photo) -> Extracted:
-        metadata = metadata_of(photo, listing)  # first, so that a file rewritten meanwhile counts as changed
+        # First, so that a file rewritten meanwhile counts as changed.
+        metadata = metadata_of(photo, listing, card)
         picture = decode(photo.path)
         return Extracted(item_id, photo.labels, metadata, preview(picture), extractor.prepare(picture))
 

@@ -35,6 +35,11 @@ class Listing:
     ignored: Counter[str] = field(default_factory=Counter)  # by suffix
     unreadable: dict[str, str] = field(default_factory=dict)  # a name, and why
 
+    def fingerprint(self) -> str:
+        """Of the photos that are here now."""
+        facts = [(photo.name, photo.size, photo.modified) for photo in self.photos]
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:12]
+
 
 def list_photos(folder: Path) -> Listing:
     """Hidden files and folders are left out. Links to folders are not followed, as they may lead anywhere."""

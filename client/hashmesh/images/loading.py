@@ -65,7 +65,7 @@ def load_folder(
         raise NotFoundError(f"no vertex is named {shown(vertex)}; there are {', '.join(status.vertices)}")
     collection = status.collections.get(client.collection)
     extractor = extractor_for(like or collection, features, model)
-    found = changes.compare(client, collection, listing, vertex)
+    found = changes.compare(client, collection, listing, vertex, prune)
     loaded = Loaded(client.collection, extractor.text, unchanged=len(found.unchanged))
     loaded.ignored, loaded.unreadable = dict(listing.ignored), listing.unreadable | found.unreadable
 
@@ -86,7 +86,7 @@ def load_folder(
                 on_progress(done, len(to_do))
             yield result
 
-    with closing(extracted(order.items(), listing, extractor, threads, skip)) as results:
+    with closing(extracted(order.items(), listing, found.card, extractor, threads, skip)) as results:
         stream = counted(results)
         while batch := list(islice(stream, _SAMPLE if sampled and needs_scale else _PHOTOS_A_WRITE)):
             vectors, ids = np.stack([one.values for one in batch]), [one.id for one in batch]
@@ -104,8 +104,7 @@ def load_folder(
             loaded.renamed += [one for one in ids if one in found.new and one != to_do[one].name]
     if found.touched:
         client.update(list(found.touched), metadata=list(found.touched.values()), vertex=vertex)
-    gone = changes.gone(client, collection, listing, found, vertex) if collection else {}
-    for holder, ids in gone.items():
+    for holder, ids in changes.gone(listing, found).items():
         if prune:
             client.delete(ids, vertex=holder)
         loaded.gone, loaded.pruned = sorted(loaded.gone + ids), prune
