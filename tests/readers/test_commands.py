@@ -46,6 +46,64 @@ def test_a_second_file_without_ids_adds_and_the_same_file_does_not(command, clie
     assert client.count() == 6
 
 
+def test_other_options_replace_the_rows_of_a_file_and_keep_their_ids(command, client, tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "x,y,label,kind,big,old\n1,2,a|b,cat,yes,no\n1,2,NA,dog,yes,yes\n5,6,b,cat,no,no\n"
+    )
+    ids = [json.loads(command("load", "a.csv").stdout)["first_id"][:-1] + str(row) for row in range(3)]
+    for options, labels in [
+        (["--label-separator", "|"], [["a", "b"], [], ["b"]]),
+        (["--label-column", "big,old", "--split", "even"], [["big"], ["big", "old"], []]),
+        (["--label-column", "kind", "--ignore-columns", "label"], [["cat"], ["dog"], ["cat"]]),
+        (["--label-column", "old"], [["no"], ["yes"], ["no"]]),
+        ([], [["a|b"], [], ["b"]]),
+    ]:
+        assert "loaded before" in command("load", "a.csv", *options).stderr
+        assert ([item.labels for item in client.get(ids)], client.count()) == (labels, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "choices"), [("a.npz", ["ticks", "kind", "ticks"]), ("a.data", ["last", "1"])]
+)
+def test_labels_may_come_from_another_array_or_the_other_end(command, client, monkeypatch, name, choices):
+    monkeypatch.setattr(arrays, "_CHUNK_ROWS", 2)
+    np.savez("a.npz", vectors=np.eye(3) / 3, ticks=np.tri(3, dtype=int), kind=list("abc"), scalar=1)
+    np.savetxt("a.data", [[1, 0.5, 7], [2, 0.25, 8], [1, 0.75, 9]], "%g")
+    command("load", name, "--label-column", choices.pop())
+    for column in choices:
+        command("load", name, "--label-column", column)
+        assert client.count() == 3
+
+
+def test_another_file_with_the_same_vectors_overwrites_nothing(command, client, tmp_path):
+    text = "x,label,site\n1,cat,north\n2,dog,north\n3,cat,north\n4,cat,north\n"
+    changes = [("x", "x"), ("dog", "cow"), ("dog,north", "dog,south"), ("2", "9"), ("4,cat,north", "")]
+    for change in changes:
+        (tmp_path / "a.csv").write_text(text.replace(*change))
+        command("load", "a.csv")
+    assert client.count() == 19
+
+
+def test_rows_whose_first_name_has_a_byte_order_mark_are_not_added_again(command, client, tmp_path):
+    def load(text):
+        (tmp_path / "a.csv").write_text(text, "utf-8-sig")
+        return command("load", "a.csv", "--encoding", "utf-8")
+
+    client.upsert([[1], [2]], metadata=[{'\ufeff"name"': name} for name in "ab"], columns=["\ufeffx"])
+    client.upsert([[3], [4]], metadata=[{"\ufeffid": name} for name in "ab"])
+    assert "loaded before" in load('"name",x\na,1\nb,2\n').stderr
+    with pytest.raises(hashmesh.ConflictError, match="a byte-order mark hid its ids"):
+        load("id,x\na,3\nb,4\n")
+    assert client.count() == 4
+
+
+def test_two_whole_numbers_a_row_go_on_loading_into_their_collection(command, client, tmp_path):
+    (tmp_path / "a.csv").write_text("1,5\n2,25\n")
+    command("load", "a.csv", "--decimal", ".")
+    command("load", "a.csv")
+    assert (client.count(), len(hits(command("search", "--file", "a.csv")))) == (2, 2)
+
+
 def test_a_split_moves_rows_that_are_stored_and_keeps_the_last_of_an_id(command, client, monkeypatch):
     monkeypatch.setattr(arrays, "_CHUNK_ROWS", 25)
     rows = np.arange(60)

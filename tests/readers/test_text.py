@@ -122,7 +122,7 @@ def test_a_header_that_lacks_a_name_still_names_the_labels(read):
 def test_numbers_as_names_of_columns(read):
     assert read("0,1\n0.5,0.25\n").vectors.tolist() == [[0.5, 0.25]]
     assert read(",0,1\n0,4,5\n").vectors.tolist() == [[4, 5]]
-    assert read("0,1\n2,3\n").vectors.tolist() == [[0, 1], [2, 3]]
+    assert read("0,1\n2,3\n", decimal=".").vectors.tolist() == [[0, 1], [2, 3]]
     years = "name,2019,2020\n" + "a,0.5,0.25\n" * 3
     with pytest.raises(InvalidInputError, match="--header-row 1"):
         read(years)
@@ -156,9 +156,46 @@ def test_what_the_cells_leave_open_takes_an_option(read):
     assert read(CLEAN.encode("cp1252"), encoding="cp1252").metadata[0] == {"name": "Café"}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "UTF8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_is_no_part_of_the_text(read, encoding):
+    for name, text in (("t.csv", '"id",x\na,1\n'), ("t.jsonl", '{"id": "a", "x": 1}')):
+        assert read(f"\ufeff{text}".encode(encoding), name, encoding=encoding).ids == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "expected"),
+    [
+        ("weight\n1,5\n2,25\n", {}, [[1.5], [2.25]]),
+        ('Scales\n\n"weight, kg"\n3\n-0,5\n1.000,25\n', {}, [[3], [-0.5], [1000.25]]),
+        ("weight\n1,234\n7\n", {"decimal": "."}, [[1234], [7]]),
+        ("1,5\n2,25\n", {"decimal": ","}, [[1.5], [2.25]]),
+        ("1,5\n2,25\n", {"dimension": 1}, [[1.5], [2.25]]),
+        ("1,5\n2,25\n", {"decimal": "."}, [[1, 5], [2, 25]]),
+        ("1,5\n2,25\n", {"dimension": 2}, [[1, 5], [2, 25]]),
+        ("1,5\n2,25\n", {"labels": ["last"]}, [[1], [2]]),
+        ("1,5\n2,-25\n", {}, [[1, 5], [2, -25]]),
+        ("a,b\n1,5\n2,25\n", {}, [[1, 5], [2, 25]]),
+    ],
+)
+def test_a_comma_may_be_the_decimal_mark_of_the_only_column(read, content, columns, expected):
+    assert read(content, **columns).vectors.tolist() == expected
+
+
+def test_names_that_look_like_missing_values(read):
+    assert read("name,Na\na,1\nb,2\n").vectors.tolist() == [[1], [2]]
+    assert read("-,-\nNa,K\n1,2\n").names == ("Na", "K")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("1,5\n2,25\n", "'1,5' on line 1 may be one number with a decimal comma or two"),
+        ("x\n1,5\n2,7\n3,4\n", "'1,5' on line 2 may be one number"),
+        ("NA,NA\n1.5,2\n3,4\n", r"row 1 \(line 1\), column 1: 'NA' is not a number; mend"),
+        ("Sizes\n?;?;?\n?;?;?\n1;2;3\n3;4;5\n", r"row 1 \(line 2\), column 1: '\?'"),
+        ("p1,cat,NA\np2,dog,2\np3,cat,4\n", r"row 1 \(line 1\), column 3: 'NA'"),
+        ("nan nan\n1 2\n3 4\n", r"row 1 \(line 1\), column 1: nan is not a finite"),
+        ("a,b\nNA,NA\n1,2\n", r"row 1 \(line 2\), column 'a': 'NA' is not a number; mend"),
         (CLEAN.replace("2.25", ""), r"row 2 \(line 3\), column 'width': the cell is empty"),
         (CLEAN.replace("1.5", "about 1"), r"row 1 \(line 2\), column 'width': 'about 1' is not a number"),
         (CLEAN.replace("-3", "1e39"), r"row 2 \(line 3\), column 'height': inf is not a finite"),

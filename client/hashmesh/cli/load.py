@@ -101,9 +101,10 @@ def _load_file(
     source: "results.Collection | None",
     as_json: bool,
 ) -> None:
-    from hashmesh.loading import Loader, check_movable, held
+    from hashmesh.loading import Loader, check_movable
     from hashmesh.readers import open_table
     from hashmesh.readers.survey import survey
+    from hashmesh.reloading import EarlierLoads
     from hashmesh_core.arrays import spans
 
     status = client.status()
@@ -113,7 +114,8 @@ def _load_file(
     known = None if known and known.problem else known
     shared = _shared_vertices(status) if split else []
     order = (known.columns if known else ()) or (source.columns if source else ())
-    with open_table(path, replace(columns, order=order)) as reader:
+    columns = replace(columns, order=order, dimension=known.dimension if known else None)
+    with open_table(path, columns) as reader:
         for note in reader.notes:
             output.remark(note)
         metric = reader.metric_for(given_metric or (known.metric if known else None))
@@ -133,19 +135,19 @@ def _load_file(
             if source or (standardise and not known):
                 schema["scale"] = source.scale if source else found.spread.scale()
             placement = _placement(shared, found, split, seed, may_be_held) if split else None
+            history = []
+            if known and known.rows:
+                earlier = EarlierLoads(client, [*shared] if shared else [vertex], found.n_rows)
+                if digest := earlier.digest_of(reader, columns, found.digest):
+                    found = replace(found, digest=digest)
+                    history.append("this file was loaded before, so its rows are replaced")
+                elif found.digest:
+                    history.append(f"the file has no ids, so it adds to the collection's {known.rows:,} rows")
             if may_be_held and found.digest:
                 for span in spans(found.n_rows, _IDS_AT_ONCE):
                     check_movable(client, found.ids(range(span.start, span.stop)), shared)
             scaled = bool(schema.get("scale") or (known and known.scale))
-            remarks = [*found.notes, *_remarks(reader, found, metric, scaled)]
-            if found.digest and known and known.rows:
-                holders: list[str | None] = [*shared] if shared else [vertex]
-                remarks.append(
-                    "this file was loaded before, so its rows are replaced"
-                    if any(held(client, found.ids(range(1)), one) for one in holders)
-                    else f"the file has no ids, so it adds to the collection's {known.rows:,} rows"
-                )
-            for remark in remarks:
+            for remark in (*found.notes, *_remarks(reader, found, metric, scaled), *history):
                 output.remark(remark)
             task = bar.add_task(f"loading {path.name}", total=found.n_rows)
             loader = Loader(client, reader, found, metric, vertex, placement, schema)

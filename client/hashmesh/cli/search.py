@@ -86,7 +86,8 @@ def _rows(client: "hashmesh.Client", file: Path, columns: "Columns") -> Iterator
 
     known = client.status().collections.get(client.collection)
     known = None if known and known.problem else known
-    with open_table(file, replace(columns, order=known.columns if known else ()), queries=True) as reader:
+    columns = replace(columns, order=known.columns, dimension=known.dimension) if known else columns
+    with open_table(file, columns, queries=True) as reader:
         for note in reader.notes:
             output.remark(note)
         yield from (

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hashmesh.readers import cells
+from hashmesh.readers.commas import is_one_column
 from hashmesh.readers.roles import KNOWN_NAMES, LABEL_NAMES
 from hashmesh.readers.sheet import BATCH_CHARACTERS, BATCH_ROWS, LINE_CHARACTERS, Batch, Sheet, text_lines
 from hashmesh.readers.table import Columns
@@ -19,6 +20,7 @@ from hashmesh_core.errors import InvalidInputError, shown
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _FIRST_ROWS = 100
 _JUDGED_COLUMNS = 64  # cells of a row that vote on the separator
+_SODIUM = "Na"  # a name, unlike NA
 Row = list[str]
 
 
@@ -35,6 +37,8 @@ class Delimited(Sheet):
         if lines and lines[0].count("\0") > len(lines[0]) // 4:
             raise UnicodeError
         self._separator = max(_SEPARATORS, key=lambda separator: _numbers_found(lines, separator))
+        if self._separator == "," and is_one_column(lines, columns):
+            self._separator = ";"
         self.usual_mark = None if self._separator == ";" else "."
         first, _ = self._rows(chain(lines, rest), given or 1, len(lines))
         if not first:
@@ -188,11 +192,15 @@ def _first_data_line(rows: dict[int, Row]) -> int:
 
     numeric = [at for at in range(length) if 2 * sum(is_numeric(row[at]) for row in later) >= len(later)]
     width = max(len(_filled(row)) for row in later)
+    gap = 0  # the first line of the latest run of rows whose numbers are all missing
     for line, row in rows.items():
         votes = [is_numeric(row[at]) for at in numeric if at < len(row) and cells.kind(row[at]) != "missing"]
         is_title = 2 * len(_filled(row)) <= width and not all(map(is_numeric, _filled(row)))
         if any(votes) and 2 * sum(votes) >= len(votes) and not is_title:
-            return line
+            return gap or line
+        marks = [row[at].strip() for at in numeric] if len(row) == length else []
+        is_gap = not votes and any(marks) and _SODIUM not in marks
+        gap = (gap or line) if is_gap else 0
     return max(rows) + 1
 
 
@@ -202,6 +210,7 @@ def _find_header(rows: dict[int, Row]) -> int:
 
     def merit(line: int) -> tuple[bool, int, bool]:
         names = {cell.strip().lower() for cell in rows[line]} - cells.MISSING
+        names |= {_SODIUM}.intersection(rows[line])
         return len(names) > 1 and bool(names & KNOWN_NAMES), len(names), line + 1 in rows
 
     if above := [line for line in rows if line < start]:

@@ -60,7 +60,7 @@ def select(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
 
 
 def choose(sample: Sample, sheet: Sheet, columns: Columns) -> Roles:
-    names, notes = list(sample), list[str]()
+    names, notes, order = list(sample), list[str](), [cells.name_of(name) for name in columns.order]
     given = [columns.id or (), columns.labels, columns.vector, columns.metadata, columns.ignore]
     ids, labels, vector, metadata, ignored = (select(names, wanted) for wanted in given)
     taken = Counter([*ids, *labels, *metadata, *ignored])
@@ -78,15 +78,15 @@ def choose(sample: Sample, sheet: Sheet, columns: Columns) -> Roles:
 
     ids, labels = ids or called(_ID_NAMES)[:1], labels or called(LABEL_NAMES)[:1]
     counters = [name for name in free if _counts_rows(name, sample[name], sheet, name == names[0])]
-    counters = [name for name in counters if name not in (*ids, *labels, *columns.order)]
+    counters = [name for name in counters if name not in (*ids, *labels, *order)]
     if counters:
         notes.append(f"{listing(counters)} numbers the rows, so it is no feature")
     binary = [name for name in free if name not in ids and any(isinstance(v, bytes) for v in sample[name])]
     ignored += [name for name in binary if name not in labels]
     reserved = {*called(_ID_NAMES + LABEL_NAMES), *counters, *ignored}
     free = [name for name in free if name not in reserved]
-    if columns.order and sheet.has_header:
-        vector = _in_order(columns.order, vector, free, kinds, notes)
+    if order and sheet.has_header:
+        vector = _in_order(order, vector, free, kinds, notes)
     vector = vector or _features(sample, free, kinds)
     if not labels and not sheet.has_header:
         labels = _labels_without_header(

@@ -55,7 +55,9 @@ def text_lines(path: Path, encoding: str) -> Iterator[str]:
     except LookupError:
         raise InvalidInputError(f"there is no encoding {shown(encoding)}") from None
     with file:
-        while line := file.readline(LINE_CHARACTERS + 1):
+        line = file.readline(LINE_CHARACTERS + 1).removeprefix("\ufeff")  # which most codecs leave in
+        while line:
             if len(line) > LINE_CHARACTERS:
                 limits.at_most(len(line), LINE_CHARACTERS, "characters of a line")
             yield line
+            line = file.readline(LINE_CHARACTERS + 1)

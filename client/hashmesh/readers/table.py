@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Columns:
     """What the user says about a file. A column is a name, a position from 1, `last` or a range `a:b`.
 
     `order` has the feature columns of the data that this file must match; they are then found by name.
+    `dimension` is that of the same data, and settles what the file leaves open.
     """
 
     id: str | None = None
@@ -38,6 +40,7 @@ class Columns:
     encoding: str = "utf-8-sig"
     transpose: bool = False
     order: Sequence[str] = ()
+    dimension: int | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,10 @@ class Reader(ABC):
     @abstractmethod
     def column_name(self, column: int) -> str:
         """A place in the vector, likewise."""
+
+    @abstractmethod
+    def other_cells(self) -> dict[str, list[Any]]:
+        """The latest chunk's columns that are not in the vector, whatever their role, by metadata key."""
 
     @abstractmethod
     def identity(self) -> tuple[object, bool]:
