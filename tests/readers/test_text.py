@@ -167,6 +167,7 @@ def test_a_byte_order_mark_is_no_part_of_the_text(read, encoding):
     [
         ("weight\n1,5\n2,25\n", {}, [[1.5], [2.25]]),
         ('Scales\n\n"weight, kg"\n3\n-0,5\n1.000,25\n', {}, [[3], [-0.5], [1000.25]]),
+        ("sep=;\nExported: today\n# by the scales\nweight\n1,5\n2\n", {}, [[1.5], [2]]),
         ("weight\n1,234\n7\n", {"decimal": "."}, [[1234], [7]]),
         ("1,5\n2,25\n", {"decimal": ","}, [[1.5], [2.25]]),
         ("1,5\n2,25\n", {"dimension": 1}, [[1.5], [2.25]]),
@@ -227,6 +228,7 @@ def test_a_bad_table_is_explained(read, content, message):
     ("content", "message"),
     [
         ('[{"vector": [1]}]', "converts a JSON array"),
+        (json.dumps([{"label": "a", "vector": [1]}], indent=1), "converts a JSON array"),
         ('{"vector": [1]}\n{"vector": [1],}', "line 2"),
         ('{"vector": [1]}\n{"id": 1}', "row 2 .* column 'vector': the cell is empty"),
         ('{"a": [1, 2], "b": [3, 4]}', "'a', 'b' each hold vectors"),

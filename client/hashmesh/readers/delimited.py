@@ -1,6 +1,7 @@
 """CSV and its kin: finds the separator, the header and the first row of data."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 _FIRST_ROWS = 100
 _JUDGED_COLUMNS = 64  # cells of a row that vote on the separator
 _SODIUM = "Na"  # a name, unlike NA
+_PREAMBLE = re.compile(r"sep=|#|.*: ")  # as wide as the header of a lone column
 Row = list[str]
 
 
@@ -208,10 +210,11 @@ def _find_header(rows: dict[int, Row]) -> int:
     """Its line, or 0."""
     start = _first_data_line(rows)
 
-    def merit(line: int) -> tuple[bool, int, bool]:
+    def merit(line: int) -> tuple[bool, int, bool, bool]:
         names = {cell.strip().lower() for cell in rows[line]} - cells.MISSING
         names |= {_SODIUM}.intersection(rows[line])
-        return len(names) > 1 and bool(names & KNOWN_NAMES), len(names), line + 1 in rows
+        known = len(names) > 1 and bool(names & KNOWN_NAMES)
+        return known, len(names), line + 1 in rows, not _PREAMBLE.match(rows[line][0])
 
     if above := [line for line in rows if line < start]:
         best = max(above, key=merit)

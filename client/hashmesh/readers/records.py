@@ -13,6 +13,7 @@ from hashmesh.readers.table import Columns
 from hashmesh_core.errors import InvalidInputError, shown
 
 _BATCH_CELLS = 1 << 21  # records with keys of their own make a wide and empty batch
+_OPENINGS = ("[", "[{", "{")
 
 
 class Records(Sheet):
@@ -26,7 +27,8 @@ class Records(Sheet):
         pattern = re.compile(f'"({"|".join(map(re.escape, names))})"\\s*:', re.IGNORECASE)
         wanted = {name.casefold() for name in names}
         for number, line in enumerate(text_lines(self._path, self._encoding), 1):
-            keys = _record(line, number) if pattern.search(line) else {}
+            opens = line.strip() in _OPENINGS  # JSON of many lines, which is best explained here
+            keys = _record(line, number) if opens or pattern.search(line) else {}
             if found := {key: None for key in keys if key.casefold() in wanted}:
                 return found
         return {}
@@ -57,7 +59,7 @@ def _record(line: str, number: int) -> dict[str, Any]:
     try:
         value = json.loads(line)
     except json.JSONDecodeError as error:
-        if line.strip() not in ("[", "[{", "{"):
+        if line.strip() not in _OPENINGS:
             raise InvalidInputError(
                 f"line {number}, {shown(line.strip())}, is not JSON at character {error.pos + 1}: {error.msg}"
             ) from None

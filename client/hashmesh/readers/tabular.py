@@ -43,8 +43,8 @@ class TabularReader(Reader):
         limits.at_most(self.dimension, limits.DIMENSIONS, "dimensions of vectors")
         if not self._lengths and not sheet.unnamed.intersection(found.vector):
             self.names = tuple(found.vector)
-        top = {cells.kind(sample[name][0]) for name in found.vector}
-        self._units = len(found.vector) > 1 and not sheet.typed and "text" in top and "number" not in top
+        top = [] if sheet.typed else [sample[name][0] for name in found.vector]
+        self._units = len(top) > 1 and "number" not in map(cells.kind, top) and top[0] not in cells.NO_LABEL
         self._taken = {found.id, *found.labels, *found.vector, *found.ignored}
         rest = [name for name in sample if name not in self._taken]
         self._mark = self._decimal_mark(sample, rest, columns.decimal)
