@@ -32,12 +32,16 @@ class Growing:
         self._buffer: Array = np.empty((0, *row_shape), dtype)
         self.values: Array = self._buffer
 
-    def append(self, rows: Array) -> None:
-        used = len(self.values)
-        needed = used + len(rows)
-        if needed > len(self._buffer):
-            grown = np.empty((max(needed, used * 3 // 2), *self._buffer.shape[1:]), self._buffer.dtype)
+    def reserve(self, n_rows: int) -> None:
+        """Make room for so many rows in all."""
+        if n_rows > len(self._buffer):
+            used = len(self.values)
+            grown = np.empty((max(n_rows, used * 3 // 2), *self._buffer.shape[1:]), self._buffer.dtype)
             grown[:used] = self.values
             self._buffer = grown
+
+    def append(self, rows: Array) -> None:
+        used = len(self.values)
+        self.reserve(needed := used + len(rows))
         self._buffer[used:needed] = rows
         self.values = self._buffer[:needed]

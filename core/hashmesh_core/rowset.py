@@ -7,6 +7,7 @@ import numpy as np
 from hashmesh_core.arrays import Array
 
 _LANE_ROWS = 512
+_KEPT_ROWS = 1 << 18  # more take eight bytes each, and far longer to score than to list again
 
 
 class RowSet:
@@ -17,10 +18,16 @@ class RowSet:
         self.count = n_rows if mask is None else int(np.count_nonzero(mask))
         self.mask = None if self.count == n_rows else mask
         self._parts: dict[range, RowSet] = {}
+        self._rows: Array | None = None
 
-    @cached_property
+    @property
     def rows(self) -> Array:
-        return np.arange(self.n_rows) if self.mask is None else np.flatnonzero(self.mask)
+        if self._rows is not None:
+            return self._rows
+        rows = np.arange(self.n_rows) if self.mask is None else np.flatnonzero(self.mask)
+        if self.count <= _KEPT_ROWS:
+            self._rows = rows
+        return rows
 
     @cached_property
     def words(self) -> Array:

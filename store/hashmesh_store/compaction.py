@@ -51,17 +51,18 @@ def rewrite(shard: Shard, dtype: DTypeLike) -> None:
 
 
 def _copy(view: View, rows: Array, segment: Segment, first_row: int) -> list[Extent]:
+    sequences = view.table.sequences.take(rows)
     return [
-        segment.append(first_row + span.start, view.sequences[rows[span]], view.vectors[rows[span]])
+        segment.append(first_row + span.start, sequences[span], view.vectors[rows[span]])
         for span in spans(len(rows), _COPIED_BYTES // segment.row_bytes)
     ]
 
 
 def _switch(shard: Shard, before: View, segment: Segment, extents: list[Extent]) -> None:
-    table, models = before.renumbered(before.alive.rows), {}
+    table, models = before.renumbered(kept := before.alive.rows), {}
     for name, old in before.models.items():
         encoded = models[name] = Encoded(old.model, MappedWorkspace(segment, name))
-        encoded.codes.append(old.codes.values[before.alive.rows])
+        encoded.codes.append(old.codes.values[kept])
         encoded.modes |= old.modes
         if name == before.state.serving.model and segment.dtype == before.segment.dtype:  # or a write waits
             with suppress(ExhaustedError):  # the switch frees room
@@ -70,8 +71,8 @@ def _switch(shard: Shard, before: View, segment: Segment, extents: list[Extent])
         view = shard.view
         newer = np.arange(len(before.vectors), len(view.vectors))
         extents = extents + _copy(view, newer, segment, before.alive.count)
-        table.append(view.sequences[newer], view.table.ids.packed(newer), view.labels.take(newer))
-        rows = np.concatenate([before.alive.rows, newer])
+        table.append(view.table.sequences.take(newer), view.table.ids.packed(newer), view.labels.take(newer))
+        rows = np.concatenate([kept, newer])
         models = {name: models[name] for name in view.models}  # none can have been added since
         for name, encoded in models.items():
             encoded.codes.append(view.models[name].codes.values[newer])

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pydantic
+from zlib_ng.zlib_ng import crc32
 
 from hashmesh_core.arrays import Array, spans
 from hashmesh_core.labels import Labels
@@ -19,7 +19,7 @@ from hashmesh_store.files import damaged, private_opener
 from hashmesh_store.pages import Page, label_texts, paged
 from hashmesh_store.segment import Extent
 from hashmesh_store.serving import Serving
-from hashmesh_store.texts import pieces
+from hashmesh_store.texts import joined, pieces
 
 FILE = "items.sqlite"
 _MARK = "commits"
@@ -92,7 +92,7 @@ class Database:
         body = state.model_dump_json().encode()
         with closing(_connect(folder / FILE)) as sql:
             sql.executescript(_TABLES + ";".join(_SINCE_FORMAT_2))
-            sql.execute("INSERT INTO state VALUES (?, ?)", (body, zlib.crc32(body)))
+            sql.execute("INSERT INTO state VALUES (?, ?)", (body, crc32(body)))
 
     def allow_writes(self) -> None:
         self._sql.close()
@@ -122,7 +122,7 @@ class Database:
 
     def _blobs(self, query: str, *values: object) -> Iterator[bytes]:
         for body, checksum in self._sql.execute(query, values):
-            if zlib.crc32(body) != checksum:
+            if crc32(body) != checksum:
                 raise damaged(self.path, "a checksum is wrong")
             yield body
 
@@ -137,7 +137,7 @@ class Database:
         self._sql.execute("BEGIN IMMEDIATE")
         with self._sql:
             yield
-            self._sql.execute("UPDATE state SET body = ?, checksum = ?", (body, zlib.crc32(body)))
+            self._sql.execute("UPDATE state SET body = ?, checksum = ?", (body, crc32(body)))
         self.state = state
         with suppress(OSError):  # the mark may lag, and the commit stands
             os.pwrite(self._mark.fileno(), state.commits.to_bytes(8), 0)
@@ -176,10 +176,9 @@ class Database:
         rows = ((*page, page.checksum) for page in pages)
         self._sql.executemany("INSERT OR REPLACE INTO pages VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def put_items(
-        self, sequences: Array, ids: Sequence[str], labels: Labels, metadata: Sequence[str]
-    ) -> None:
-        self._put_pages(paged(sequences, ids, label_texts(labels.sets, labels.index), metadata))
+    def put_items(self, sequences: Array, ids: bytes, labels: Labels, metadata: bytes) -> None:
+        """The texts are packed."""
+        self._put_pages(paged(sequences, ids, joined(label_texts(labels.sets, labels.index)), metadata))
 
     def delete_items(self, sequences: Array) -> None:
         """All of them exist."""
@@ -193,7 +192,7 @@ class Database:
         return self._blob("SELECT body, checksum FROM previews WHERE id = ?", item_id)
 
     def put_previews(self, ids: Sequence[str], previews: Sequence[bytes]) -> None:
-        rows = ((key, body, zlib.crc32(body)) for key, body in zip(ids, previews, strict=True) if body)
+        rows = ((key, body, crc32(body)) for key, body in zip(ids, previews, strict=True) if body)
         self._sql.executemany("INSERT INTO previews VALUES (?, ?, ?)", rows)
 
     def delete_previews(self, ids: Iterable[str]) -> None:
@@ -216,7 +215,7 @@ class Database:
         return self._blob("SELECT body, checksum FROM models WHERE id = ?", model_id)
 
     def put_model(self, model_id: str, body: bytes) -> None:
-        self._sql.execute("INSERT INTO models VALUES (?, ?, ?)", (model_id, body, zlib.crc32(body)))
+        self._sql.execute("INSERT INTO models VALUES (?, ?, ?)", (model_id, body, crc32(body)))
 
     def delete_model(self, model_id: str) -> None:
         self._sql.execute("DELETE FROM models WHERE id = ?", (model_id,))
@@ -228,7 +227,7 @@ class Database:
     def put_codes(self, model_id: str, first_row: int, codes: Array) -> None:
         for span in spans(len(codes), _CODE_ROWS_A_BLOB):
             body = codes[span].tobytes()
-            values = (model_id, first_row + span.start, body, zlib.crc32(body))
+            values = (model_id, first_row + span.start, body, crc32(body))
             self._sql.execute("INSERT INTO codes VALUES (?, ?, ?, ?)", values)
 
     def shrink(self) -> None:

@@ -10,10 +10,10 @@ import hashlib
 import json
 import mmap
 import shutil
-import zlib
 from collections.abc import Iterable
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from hashmesh_core.arrays import Arrays
 from hashmesh_core.partitions import Workspace
@@ -37,7 +37,7 @@ class MappedWorkspace(Workspace):
         try:
             text, checksum = (self.folder / name / _CONTENTS).read_bytes().rsplit(maxsplit=1)
             block = self._mapped(name)
-            return _unpacked(block, text) if int(checksum) == zlib.crc32(block, zlib.crc32(text)) else None
+            return _unpacked(block, text) if int(checksum) == crc32(block, crc32(text)) else None
         except (OSError, ValueError):
             return None
 
@@ -55,7 +55,7 @@ class MappedWorkspace(Workspace):
                         file.write(bytes(_ALIGNMENT - array.nbytes % _ALIGNMENT))
                 block, text = self._mapped(name), json.dumps(places).encode()
                 with open(folder / _CONTENTS, "xb", opener=private_opener) as file:
-                    file.write(b"%s\n%d" % (text, zlib.crc32(block, zlib.crc32(text))))
+                    file.write(b"%s\n%d" % (text, crc32(block, crc32(text))))
             except OSError:
                 self.discard(name)
                 raise

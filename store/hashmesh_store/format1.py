@@ -9,6 +9,7 @@ import numpy as np
 
 from hashmesh_store.files import damaged
 from hashmesh_store.pages import Page, paged
+from hashmesh_store.texts import pack
 
 
 def is_format_1(sql: sqlite3.Connection) -> bool:
@@ -21,4 +22,4 @@ def pages(sql: sqlite3.Connection, path: Path) -> Iterator[Page]:
         if any(zlib.crc32(" ".join(map(str, row[:4])).encode()) != row[4] for row in batch):
             raise damaged(path, "the checksum of an item is wrong")
         sequences, ids, labels, metadata, _ = zip(*batch, strict=True)
-        yield from paged(np.array(sequences), ids, list(map(str.encode, labels)), metadata)
+        yield from paged(np.array(sequences), pack(ids), pack(labels), pack(metadata))

@@ -1,61 +1,57 @@
-"""A shard's ids, and the way from an id to its row, at 17 bytes a row besides the text."""
+"""Texts that can be looked up, such as a shard's ids, at 13 to 16 bytes a row besides the text."""
 
-import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.rowset import RowSet
-from hashmesh_store.texts import Texts, pieces, ranges
+from hashmesh_core.text_slots import ONLY_LOOK, probe
+from hashmesh_store.texts import Texts, bounds, pack
 
-_ROW_BITS = 32
-_ROW_MASK = (1 << _ROW_BITS) - 1
-
-
-def _keys(ids: Sequence[bytes]) -> Array:
-    """Python seeds `hash` anew in each process, so nobody can pick ids that collide."""
-    return np.fromiter(map(hash, ids), np.int64, len(ids)) << _ROW_BITS
+# Each process has its own, so nobody can pick ids that collide.
+_SECRET = np.random.default_rng().integers(0, 2**64, 2, np.uint64) | np.uint64(1)
+_EMPTIEST, _FULLEST = 0.5, 0.75  # rows a slot
 
 
 class Ids(Texts):
-    """The index is a few sorted runs of (hash, row), each over twice as long as the next.
-
-    Calls of `append` and `find` must not overlap.
-    """
+    """Calls other than those that only read texts must not overlap."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._runs: list[Array] = []
-        self._n_rows = 0
+        self._slots = np.zeros(1, np.uint32)
+        self._n_entered = 0
 
-    def append(self, packed: bytes) -> None:
-        super().append(packed)
-        ids = pieces(packed)
-        run = np.sort(_keys(ids) | np.arange(self._n_rows, self._n_rows + len(ids)))
-        self._n_rows += len(ids)
-        while self._runs and len(self._runs[-1]) <= 2 * len(run):
-            run = np.concatenate([self._runs.pop(), run])
-            run.sort(kind="stable")  # which merges the two in one pass
-        self._runs.append(run)
+    def catch_up(self) -> None:
+        """Enter the rows that have been appended, which the next look-up would otherwise do."""
+        data, starts = self._bytes.values, self._starts.values
+        if (n_rows := len(starts) - 1) > _FULLEST * len(self._slots):
+            self._slots, self._n_entered = np.zeros(int(n_rows / _EMPTIEST), np.uint32), 0
+        first = self._n_entered
+        probe(self._slots, _SECRET, data, starts, data, starts[first:], first, np.empty(0, np.int64))
+        self._n_entered = n_rows
+
+    def last_rows(self, packed: bytes) -> Array:
+        """For each of the texts, the last row that has it, or -1."""
+        self.catch_up()
+        held, starts = (self._bytes.values, self._starts.values), bounds(packed)
+        rows = np.empty(len(starts) - 1, np.int64)
+        probe(self._slots, _SECRET, *held, np.frombuffer(packed, np.uint8), starts, ONLY_LOOK, rows)
+        return rows
 
     def find(self, ids: Sequence[str], alive: RowSet) -> tuple[Array, Array]:
         """The places in `ids` of those that a live row has, in order, and those rows."""
-        wanted = list(map(str.encode, ids))
-        keys = _keys(wanted)
-        order = np.argsort(keys)  # sorted keys are looked up from the cache
-        keys, found = keys[order], np.full(len(ids), -1)
-        for run in filter(len, self._runs):
-            starts = np.searchsorted(run, keys)
-            (hit,) = np.nonzero(run.take(starts, mode="clip") & ~_ROW_MASK == keys)
-            if not len(hit):
-                continue
-            lengths = np.searchsorted(run, keys[hit] | _ROW_MASK, "right") - starts[hit]
-            places, rows = np.repeat(order[hit], lengths), run[ranges(starts[hit], lengths)] & _ROW_MASK
-            if alive.mask is not None:
-                places, rows = places[alive.mask[rows]], rows[alive.mask[rows]]
-            asked = map(wanted.__getitem__, places.tolist())
-            same = np.fromiter(map(operator.eq, pieces(self.packed(rows)), asked), bool, len(rows))
-            found[places[same]] = rows[same]
-        places = np.flatnonzero(found >= 0)
-        return places, found[places]
+        rows = self.last_rows(pack(ids))  # a write ends the life of every earlier row of its ids
+        places = np.flatnonzero(rows >= 0)
+        if alive.mask is not None:
+            places = places[alive.mask[rows[places]]]
+        return places, rows[places]
+
+
+def distinct(packed: bytes) -> tuple[bytes, Array]:
+    """Each of the texts once, and the place of every text among those."""
+    texts = Ids()
+    texts.append(packed)
+    last = texts.last_rows(packed)
+    kept = last == np.arange(len(last))
+    return texts.packed(np.flatnonzero(kept)), (np.cumsum(kept) - 1)[last]

@@ -34,6 +34,7 @@ def stage(
         if model.schema != view.schema:
             raise ConflictError(f"the model takes {model.schema}, but the collection has {view.schema}")
         encoded, body = Encoded(model, MappedWorkspace(view.segment, model_id)), model_to_bytes(model)
+        encoded.codes.reserve(len(view.vectors))
         for span in spans(len(view.vectors), CHUNK_ROWS):
             still_wanted()
             encoded.codes.append(model.encode(view.vectors[span]))

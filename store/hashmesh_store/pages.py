@@ -1,17 +1,17 @@
 """Items as SQLite holds them: about a hundred to a record, so that writing and checking cost little each."""
 
 import json
-import zlib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.labels import Labels, LabelSet
-from hashmesh_store.texts import joined, pieces
+from hashmesh_store.texts import bounds, joined, pieces
 
 _PAGE_BYTES = 8192  # reading or deleting one item costs its whole page
 _ITEM_BYTES = 48  # stands for the work that an item costs beyond its texts
@@ -32,7 +32,7 @@ class Page(NamedTuple):
 
     @property
     def checksum(self) -> int:
-        return zlib.crc32(b"|".join([b"%d" % self.first, *self[1:]]))
+        return crc32(b"|".join([b"%d" % self.first, *self[1:]]))
 
     def without(self, sequences: Sequence[int]) -> "Page":
         kept = np.ones(len(self.sequences), bool)
@@ -48,6 +48,8 @@ def _label_text(label_set: LabelSet) -> bytes:
 
 
 def label_texts(sets: Sequence[LabelSet], index: Array) -> list[bytes]:
+    if len(sets) < len(index):
+        return list(map(list(map(_label_text, sets)).__getitem__, index.tolist()))
     return list(map(_label_text, map(sets.__getitem__, index.tolist())))
 
 
@@ -58,12 +60,15 @@ def labels_from(packed: bytes) -> Labels:
     return Labels(sets, np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts)))
 
 
-def paged(
-    sequences: Array, ids: Sequence[str], labels: list[bytes], metadata: Sequence[str]
-) -> Iterator[Page]:
-    columns = [list(map(str.encode, ids)), labels, list(map(str.encode, metadata))]
-    sizes = sum(np.fromiter(map(len, column), np.int64, len(ids)) for column in columns) + _ITEM_BYTES
-    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _PAGE_BYTES)) + 1
-    for start, end in pairwise([0, *cuts.tolist(), len(ids)]):
-        numbers = sequences[start:end].astype("<i8").tobytes()
-        yield Page(int(sequences[start]), numbers, *(joined(column[start:end]) for column in columns))
+def paged(sequences: Array, *columns: bytes) -> Iterator[Page]:
+    """The `columns` are packed: ids, labels and metadata."""
+    numbers, starts = sequences.astype("<i8").tobytes(), np.array([bounds(column) for column in columns])
+    filled = starts.sum(axis=0)[1:] + _ITEM_BYTES * np.arange(1, len(sequences) + 1)
+    cuts = [0, *(np.flatnonzero(np.diff(filled // _PAGE_BYTES)) + 1).tolist(), len(sequences)]
+    parts = [
+        [packed[start:end] for start, end in pairwise(places)]
+        for packed, places in zip(
+            (numbers, *columns), ([8 * cut for cut in cuts], *starts[:, cuts].tolist()), strict=True
+        )
+    ]
+    return map(Page, sequences[cuts[:-1]].tolist(), *parts)

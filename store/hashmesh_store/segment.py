@@ -3,12 +3,12 @@
 import mmap
 import os
 import secrets
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
+from zlib_ng.zlib_ng import crc32
 
 from hashmesh_core.arrays import Array
 from hashmesh_store.files import damaged, private_opener, sync_folder
@@ -26,7 +26,7 @@ class Extent:
 
     @classmethod
     def of(cls, first_row: int, sequence: Array, vectors: Array) -> "Extent":
-        return cls(first_row, sequence, zlib.crc32(vectors.data, zlib.crc32(sequence.data)))
+        return cls(first_row, sequence, crc32(vectors.data, crc32(sequence.data)))
 
 
 class Segment:

@@ -118,7 +118,7 @@ class Shard:
     ) -> None:
         view, state, vectors = self.view, opened.state, items.vectors
         assert vectors is not None
-        labels = items.labels or Labels.none(len(items))
+        ids, labels = pack(items.ids), items.labels or Labels.none(len(items))
         codes = {
             name: codes[name] if name in codes else encoded.model.encode(vectors)
             for name, encoded in view.models.items()
@@ -132,8 +132,8 @@ class Shard:
             changes=state.changes + len(items),
         )
         with opened.transaction(state):
-            opened.delete_items(view.sequences[replaced])
-            opened.put_items(sequences, items.ids, labels, items.metadata or [""] * len(items))
+            opened.delete_items(view.table.sequences.take(replaced))
+            opened.put_items(sequences, ids, labels, pack(items.metadata or [""] * len(items)))
             opened.put_extent(extent)
             if not keep_previews:
                 opened.delete_previews(view.table.ids.take(replaced))
@@ -141,7 +141,7 @@ class Shard:
                 opened.put_previews(items.ids, items.previews)
             for name, new_codes in codes.items():
                 opened.put_codes(name, first_row, new_codes)
-        view.table.append(sequences, pack(items.ids), labels)
+        view.table.append(sequences, ids, labels)
         for name, new_codes in codes.items():
             view.models[name].codes.append(new_codes)
         self.view = replace(view, state=state, vectors=mapped, alive=view.alive_after(replaced, len(items)))
@@ -153,7 +153,7 @@ class Shard:
             if len(removed):
                 state = state.but(n_items=state.n_items - len(removed), changes=state.changes + len(removed))
                 with opened.transaction(state):
-                    opened.delete_items(self.view.sequences[removed])
+                    opened.delete_items(self.view.table.sequences.take(removed))
                     opened.delete_previews(ids)
                 self.view = replace(self.view, state=state, alive=self.view.alive_after(removed, 0))
         return len(removed)
@@ -165,7 +165,7 @@ class Shard:
 
     def metadata(self, view: View, rows: Array) -> list[str]:
         """JSON of each row. Hold `lock` from taking the view on, or a row replaced since has none."""
-        sequences = view.sequences[rows].tolist()
+        sequences = view.table.sequences.take(rows).tolist()
         with self.opened() as opened:
             known = opened.metadata(sequences)
         return [known.get(sequence, "") for sequence in sequences]

@@ -13,6 +13,9 @@ _GATHERED_FROM = 100  # rows; fewer are sliced one by one
 
 
 def pack(texts: Sequence[str]) -> bytes:
+    whole = "\0".join([*texts, ""]).encode()
+    if whole.count(0) == len(texts):  # no text has a NUL of its own
+        return whole.replace(b"\0", END)
     return END.join([*map(str.encode, texts), b""])
 
 
@@ -26,6 +29,11 @@ def pieces(packed: bytes) -> list[bytes]:
 
 def joined(texts: Sequence[bytes]) -> bytes:
     return END.join([*texts, b""])
+
+
+def bounds(packed: bytes) -> Array:
+    """Where each text starts, and where the last ends."""
+    return np.concatenate([[0], 1 + np.flatnonzero(np.frombuffer(packed, np.uint8) == END[0])])
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
@@ -44,9 +52,9 @@ class Texts:
         self._starts.append(np.zeros(1))
 
     def append(self, packed: bytes) -> None:
-        new, used = np.frombuffer(packed, np.uint8), len(self._bytes.values)
-        self._bytes.append(new)
-        self._starts.append(used + 1 + np.flatnonzero(new == END[0]))
+        used = len(self._bytes.values)
+        self._bytes.append(np.frombuffer(packed, np.uint8))
+        self._starts.append(used + bounds(packed)[1:])
 
     def packed(self, rows: Array) -> bytes:
         starts, data = self._starts.values, self._bytes.values

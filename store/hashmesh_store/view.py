@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from hashmesh_core.arrays import Array, Arrays, Growing, spans
+from hashmesh_core.arrays import Array, Arrays, spans
 from hashmesh_core.engine import Encoded, Engine
 from hashmesh_core.feedback import Feedback
 from hashmesh_core.hits import Hits, SearchOptions
@@ -18,9 +18,10 @@ from hashmesh_store.attributes import Attributes
 from hashmesh_store.database import Database, State
 from hashmesh_store.derived import MappedWorkspace
 from hashmesh_store.files import damaged
-from hashmesh_store.ids import Ids
+from hashmesh_store.ids import Ids, distinct
 from hashmesh_store.pages import Page, labels_from
 from hashmesh_store.segment import Segment
+from hashmesh_store.sequences import Sequences
 from hashmesh_store.texts import joined, pieces
 
 _ROWS_AT_ONCE = 1 << 16
@@ -30,7 +31,7 @@ class Table:
     """What is kept of each row of one segment. Rows never change: an update is a new row."""
 
     def __init__(self, schema: Schema) -> None:
-        self.sequences = Growing(np.int64)
+        self.sequences = Sequences()
         self.ids = Ids()
         self.labels = LabelColumn()
         self.engine = Engine(schema)
@@ -55,10 +56,6 @@ class View:
     @property
     def schema(self) -> Schema:
         return self.state.vectors
-
-    @property
-    def sequences(self) -> Array:
-        return self.table.sequences.values[: len(self.vectors)]
 
     @property
     def labels(self) -> Labels:
@@ -92,7 +89,8 @@ class View:
         table = Table(self.schema)
         for span in spans(len(rows), _ROWS_AT_ONCE):
             some = rows[span]
-            table.append(self.sequences[some], self.table.ids.packed(some), self.labels.take(some))
+            table.append(self.table.sequences.take(some), self.table.ids.packed(some), self.labels.take(some))
+        table.ids.catch_up()
         return table
 
 
@@ -113,6 +111,7 @@ def load_view(database: Database) -> View:
         encoded = models[model_id] = Encoded(
             model_from_bytes(database.model(model_id), database.path), MappedWorkspace(segment, model_id)
         )
+        encoded.codes.reserve(len(sequences))
         for codes in database.codes(model_id):
             encoded.codes.append(np.frombuffer(codes, np.uint8).reshape(-1, encoded.codes.values.shape[1]))
         if len(encoded.codes.values) != len(sequences):
@@ -129,13 +128,18 @@ def _load_table(schema: Schema, sequences: Array, pages: Iterator[Page]) -> tupl
             texts = np.full((2, end - done), [[b""], [b"[]"]], object)
             texts[0, rows - done], texts[1, rows - done] = pieces(ids), pieces(labels)
             ids, labels = map(joined, texts.tolist())
-        table.append(sequences[done:end], ids, labels_from(labels))
+        sets, index = distinct(labels)
+        table.append(sequences[done:end], ids, Labels(labels_from(sets).sets, index))
 
     while batch := [page[1:4] for page in islice(pages, 512)]:
         numbers, ids, labels = map(b"".join, zip(*batch, strict=True))
-        rows = np.searchsorted(sequences, np.frombuffer(numbers, "<i8"))
+        wanted = np.frombuffer(numbers, "<i8")
+        rows = np.arange(done, done + len(wanted))
+        if not np.array_equal(sequences[done : done + len(wanted)], wanted):  # some rows are dead
+            rows = np.searchsorted(sequences, wanted)
         alive[rows] = True
         fill(rows[-1] + 1, rows, ids, labels)
         done = rows[-1] + 1
     fill(len(sequences), np.empty(0, np.int64), b"", b"")
+    table.ids.catch_up()
     return table, alive

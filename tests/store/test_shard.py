@@ -110,7 +110,7 @@ def test_files_are_private_and_a_collection_name_is_no_path(folder, tmp_path):
 
 
 def test_many_pages_of_items_survive_scattered_changes_and_colliding_hashes(tmp_path, monkeypatch):
-    monkeypatch.setattr(ids, "hash", lambda text: sum(text), raising=False)
+    monkeypatch.setattr(ids, "_SECRET", np.zeros(2, np.uint64))
     generator, expected = np.random.default_rng(0), {}
     for version in range(6):
         with closing(DataFolder(tmp_path, "v0")) as folder:

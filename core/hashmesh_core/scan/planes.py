@@ -11,6 +11,7 @@ from hashmesh_core.rowset import RowSet
 from hashmesh_core.scan import hamming
 from hashmesh_core.scan.lanes import WORDS
 
+_ROWS_AT_ONCE = 1 << 14
 _QUERIES_AT_ONCE = 128
 _CANDIDATES_AT_ONCE = 1 << 20
 
@@ -35,8 +36,10 @@ class PlaneTable:
     def append(self, codes: Array) -> None:
         with self._lock:
             if self.n_rows + len(codes) > 64 * self._planes.shape[1]:
-                self._grow(max(self.n_rows + len(codes), self.n_rows * 3 // 2))
-            hamming.write_planes(np.ascontiguousarray(codes), self.n_rows, self._planes)
+                # By little, since spare room lies between the planes and so is resident.
+                self._grow(max(self.n_rows + len(codes), self.n_rows * 9 // 8))
+            for span in spans(len(codes), _ROWS_AT_ONCE):
+                hamming.write_planes(np.ascontiguousarray(codes[span]), self.n_rows + span.start, self._planes)
             self.n_rows += len(codes)
 
     def follow(self, codes: Array) -> "PlaneTable":
