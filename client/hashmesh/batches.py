@@ -7,6 +7,7 @@ import numpy as np
 
 from hashmesh_core.errors import Error
 from hashmesh_core.vectors import narrowed
+from hashmesh_services import heap
 from hashmesh_store.items import Items
 
 _MESSAGE_BYTES = 8 << 20
@@ -41,6 +42,8 @@ def send_all(
     on_sent: Callable[[int], None] | None = None,
 ) -> int:
     total = 0
+    if len(ranges) > 1:
+        heap.reuse_buffers()
     for rows, part in zip(ranges, parts(items, ranges), strict=True):
         try:
             total += send(part)

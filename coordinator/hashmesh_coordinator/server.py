@@ -9,7 +9,7 @@ from hashmesh_coordinator.catalogue import Catalogue
 from hashmesh_coordinator.mesh import Members
 from hashmesh_coordinator.service import CoordinatorService
 from hashmesh_proto.v1 import coordinator_pb2
-from hashmesh_services import observe, server
+from hashmesh_services import heap, observe, server
 from hashmesh_services.handlers import Service
 
 
@@ -17,9 +17,7 @@ def serve(topology: Path, sure: bool, listening: server.Listening, on_ready: Cal
     if listening.tls:
         listening.tls.identity_as("coordinator")
     threadpool_limits(1)  # calls already run side by side
-    # Once glibc has freed a block this large, it reuses the buffers of large messages instead of mapping
-    # each anew, which halves what a write costs here.
-    bytes(31 << 20)
+    heap.reuse_buffers()
     members, catalogue = Members(topology, sure, listening.tls, listening.max_calls), Catalogue()
     observe.gauge(
         "hashmesh_vertex_up",

@@ -1,6 +1,6 @@
 """Writes: each is checked whole, then sent to the vertices that hold or are to hold its ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -28,9 +28,9 @@ Change = Literal["update", "delete"]
 _BYSTANDER_SECONDS = 2
 
 
-def _locate(mesh: Mesh, collection: str, items: Items, vertex: str, call: Call) -> Located:
+def _locate(mesh: Mesh, collection: str, ids: Sequence[str], vertex: str, call: Call) -> Located:
     try:
-        return locate(mesh, collection, items.ids, vertex, call.deadline)
+        return locate(mesh, collection, ids, vertex, call.deadline)
     except UnavailableError as error:
         raise UnavailableError(f"{error}. Nothing was applied; the call is safe to repeat") from error
 
@@ -49,14 +49,17 @@ def upsert(mesh: Mesh, request: data_pb2.UpsertRequest, call: Call) -> int:
     items = upsert_from_proto(request)
     if not len(items) or items.vectors is None:
         return 0
-    located = _locate(mesh, collection, items := items.last_of_each_id(), vertex, call)
+    items = items.last_of_each_id()
+    # Where only one vertex can take the rows, it does not matter which of them it holds.
+    located = _locate(mesh, collection, items.ids if mesh.only(vertex)[1:] else [], vertex, call)
+    unheld = located.unheld if mesh.only(vertex)[1:] else np.arange(len(items))
     assert items.vectors is not None
     schema = schema_for_upsert(request, items.vectors, _schema(mesh, collection, located, call))
     items, targets = replace(items, vectors=schema.accept(items.vectors)), dict(located.held)
     shared = [
         name for name, reply in located.answers.replies.items() if reply.status.shared or name == vertex
     ]
-    if len(unheld := located.unheld):
+    if len(unheld):
         if not shared:
             raise DeniedError("every vertex is private, so each site must write to its own vertex directly")
         chosen = homes([items.ids[at] for at in unheld.tolist()], shared) if shared[1:] else 0 * unheld
@@ -70,7 +73,8 @@ def change(
     mesh: Mesh, collection: str, kind: Change, items: Items, vertex: str, dry: bool, call: Call
 ) -> int:
     """Update or delete items. To delete one that does not exist is no error."""
-    located = _locate(mesh, collection, items := items.last_of_each_id(), vertex, call)
+    items = items.last_of_each_id()
+    located = _locate(mesh, collection, items.ids, vertex, call)
     if _schema(mesh, collection, located, call) is None:
         raise no_such_collection(collection)
     if kind == "update" and len(located.unheld):

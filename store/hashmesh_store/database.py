@@ -24,6 +24,7 @@ from hashmesh_store.texts import joined, pieces
 FILE = "items.sqlite"
 _MARK = "commits"
 _TABLES = """
+PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 CREATE TABLE state (body BLOB NOT NULL, checksum INTEGER NOT NULL);

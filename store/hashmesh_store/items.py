@@ -102,14 +102,21 @@ def _listed(values: Any) -> list[Any]:
     return [values] if single else list(values)
 
 
+def _most_bytes(texts: list[str]) -> int:
+    """Of the longest in UTF-8."""
+    if "".join(texts).isascii():
+        return max(set(map(len, texts)), default=0)
+    return max(map(len, map(str.encode, texts)))
+
+
 def as_ids(values: object) -> list[str]:
     """One id or several."""
     listed = _listed(values)
     kinds = set(map(type, listed))
     if kinds <= {int, str}:  # the usual ids are checked all at once
-        texts = listed if kinds == {str} else list(map(str, listed))
+        texts = listed if kinds == {str} else [f"{value}" for value in listed]
         with suppress(UnicodeError):
-            if all(texts) and max(map(len, map(str.encode, texts)), default=0) <= limits.NAME_BYTES:
+            if all(texts) and _most_bytes(texts) <= limits.NAME_BYTES:
                 return texts
     return [as_name(value, "an id") for value in listed]
 
@@ -178,7 +185,7 @@ def as_scalar(value: object, what: str) -> Scalar:
 
 
 # No JSON string holds a raw line break, so this one marks every comma that is no part of a string.
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",\n", ":")).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",\n", ":")).encode
 
 
 def _flat(metadata: object) -> dict[str, Scalar]:
@@ -223,11 +230,11 @@ def as_metadata(values: Any) -> list[str]:
         rows = listed[span] if _all_flat(listed[span]) else list(map(_flat, listed[span]))
         lines = _to_json(rows)[1:-1].replace("},\n{", "}\0{").replace(",\n", ",").split("\0")
         try:
-            size = max(map(len, map(str.encode, lines)))
+            size = _most_bytes(lines)
         except UnicodeEncodeError as error:
             raise InvalidInputError(f"metadata {shown(error.object)} is not valid Unicode") from None
         limits.at_most(size, limits.METADATA_BYTES, "bytes of one item's metadata")
-        texts += ["" if line == "{}" else line for line in lines]
+        texts += lines if all(rows) else ["" if line == "{}" else line for line in lines]
     return texts
 
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hashmesh_core.errors import DamagedError, ExhaustedError
 from hashmesh_proto.v1 import peer_pb2, site_pb2, vertex_pb2
-from hashmesh_services import observe, server
+from hashmesh_services import heap, observe, server
 from hashmesh_services.handlers import Service
 from hashmesh_services.wire.state import ROUTE_HEADER
 from hashmesh_store import compaction, models
@@ -42,6 +42,7 @@ def serve(
     import_module("scipy.linalg")  # it brings a BLAS of its own, which the limit must see
     import_module("hashmesh_core.cells.kernels")  # compiled now, and not by every vertex in its first job
     threadpool_limits(threads)
+    heap.reuse_buffers()
     with closing(DataFolder(data_dir, name)) as folder:
         for shard in folder.shards.values():
             with suppress(ExhaustedError):
@@ -72,7 +73,7 @@ def serve(
             vertex.address = address
             on_ready(address)
 
-        server.serve(listening, services, [leases.expire, lambda: _tend(folder)], ready)
+        server.serve(listening, services, [leases.expire, lambda: _tend(folder), heap.give_back], ready)
         for collection in list(vertex.jobs):
             leases.end_any(collection)
 

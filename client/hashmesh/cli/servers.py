@@ -80,6 +80,9 @@ def vertex(
     until_stdin_closes: UntilStdinCloses = False,
 ) -> None:
     """Run one vertex. It is private unless --shared: its rows belong to its site."""
+    from hashmesh_services import heap
+
+    heap.share_between_threads()
     if topology and not listen:
         from hashmesh_topology.files import read_topology
 
