@@ -39,7 +39,9 @@ class PlaneTable:
                 # By little, since spare room lies between the planes and so is resident.
                 self._grow(max(self.n_rows + len(codes), self.n_rows * 9 // 8))
             for span in spans(len(codes), _ROWS_AT_ONCE):
-                hamming.write_planes(np.ascontiguousarray(codes[span]), self.n_rows + span.start, self._planes)
+                hamming.write_planes(
+                    np.ascontiguousarray(codes[span]), self.n_rows + span.start, self._planes
+                )
             self.n_rows += len(codes)
 
     def follow(self, codes: Array) -> "PlaneTable":
