@@ -32,6 +32,7 @@ class LocalCluster:
 
     No process outlives the cluster or this program. Without `data_dir`, neither does the data.
     `tls` is a folder from `hashmesh certs` that has a certificate for each of the servers.
+    `relays` more coordinators, relay0, relay1, ..., each search a share of the vertices for the first.
     """
 
     def __init__(
@@ -43,14 +44,17 @@ class LocalCluster:
         shared: bool = True,
         listen: str = _ANY_PORT,
         tls: str | Path | None = None,
+        relays: int = 0,
     ) -> None:
         names = [f"v{number}" for number in range(limits.count_up_to(vertices, _MOST_VERTICES, "vertices"))]
         edges = edges_of(topology, names)
+        n_relays = limits.count_up_to(relays, len(names), "relays") if relays != 0 else 0
+        self._vertices, self._relays = names, [f"relay{number}" for number in range(n_relays)]
         self.data_dir = Path(data_dir or tempfile.mkdtemp(prefix="hashmesh-")).absolute()
         self.topology_file = self.data_dir / "topology.yaml"
         self._shared, self._tls, self._threads = shared, tls, max(1, cpu_quota() // len(names))
         self._processes: dict[str, subprocess.Popen[str]] = {}
-        self._addresses = {**dict.fromkeys(names, _ANY_PORT), COORDINATOR: listen}
+        self._addresses = {**dict.fromkeys(names + self._relays, _ANY_PORT), COORDINATOR: listen}
         self._finalizer = weakref.finalize(
             self, _stop_all, self._processes, None if data_dir else self.data_dir
         )
@@ -68,6 +72,7 @@ class LocalCluster:
             self._start(names[1:])
             with replacing(self.topology_file) as file:
                 file.write(format_topology(Topology(self.vertices, edges)).encode())
+            self._start(self._relays)
             self._start([COORDINATOR])
         except BaseException:
             self.close()
@@ -81,11 +86,16 @@ class LocalCluster:
     @property
     def vertices(self) -> dict[str, str]:
         """Each vertex's address."""
-        return {name: address for name, address in self._addresses.items() if name != COORDINATOR}
+        return {name: self._addresses[name] for name in self._vertices}
+
+    @property
+    def relays(self) -> dict[str, str]:
+        """Each relay's address. It is a coordinator too, and calls every vertex for its own clients."""
+        return {name: self._addresses[name] for name in self._relays}
 
     @property
     def pids(self) -> dict[str, int]:
-        """Of each vertex, and of "coordinator"."""
+        """Of each vertex and relay, and of "coordinator"."""
         return {name: process.pid for name, process in self._processes.items()}
 
     def exited(self) -> list[str]:
@@ -95,7 +105,7 @@ class LocalCluster:
         return self.data_dir / "logs" / f"{name}.log"
 
     def restart(self, name: str) -> None:
-        """Kill a vertex or "coordinator" if it runs, and start it again at the same address."""
+        """Kill a vertex, a relay or "coordinator" if it runs, and start it again at the same address."""
         if name not in self._processes:
             raise NotFoundError(f"the cluster has no process {name!r}")
         self._processes[name].kill()
@@ -126,8 +136,10 @@ class LocalCluster:
             self._addresses[name] = line.split()[-1]
 
     def _spawn(self, name: str) -> "subprocess.Popen[str]":
-        if name == COORDINATOR:
+        party = name if name in self._vertices else COORDINATOR
+        if party == COORDINATOR:
             arguments = [COORDINATOR, f"--topology={self.topology_file}", "--topology-is-current"]
+            arguments += [f"--relay={address}" for address in self.relays.values() if name == COORDINATOR]
         else:
             arguments = [
                 "vertex",
@@ -137,7 +149,7 @@ class LocalCluster:
             ]
             arguments += ["--shared"] if self._shared else []
         arguments += [f"--listen={self._addresses[name]}", "--until-stdin-closes"]
-        arguments += [f"--tls={Path(self._tls, name)}"] if self._tls else []
+        arguments += [f"--tls={Path(self._tls, party)}"] if self._tls else []
         environment = {key: value for key, value in os.environ.items() if not key.startswith("HASHMESH_")}
         with open(self.log_file(name), "ab", opener=private_opener) as log:
             # The pipe closes however this process ends. A session of its own keeps Ctrl-C for us.

@@ -42,7 +42,7 @@ class Connection:
             line = self._lines.send(self._stub.SearchStream, request)
             if line and (reply := self._lines.receive(line)):
                 return reply
-        return self.call("Search", request, deadline.remaining())
+        return self._lines.plainly(lambda: self.call("Search", request, deadline.remaining()))
 
     def upload(self, method: str, pieces: Callable[[], Iterator[object]], seconds: float) -> Any:
         return self._retrying(method, seconds, lambda rpc, timeout: rpc(pieces(), timeout=timeout))

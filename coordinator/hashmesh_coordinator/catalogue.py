@@ -4,6 +4,7 @@ The vertices hold the truth. A belief is only a cache, which a vertex that disag
 """
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -31,6 +32,8 @@ from hashmesh_store.serving import Serving
 
 _PROBE_SECONDS = 5
 _CATCH_UP_SECONDS = 60
+_PAUSE_A_VERTEX = 0.05  # seconds between two rounds of probes, so that they take about 1% of a core
+_BUSY_PAUSE = 5  # a round delays the searches that it meets, and those find a vertex that is behind too
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,7 @@ def catch_up(mesh: Mesh, collection: str, states: States, deadline: Deadline) ->
 class Catalogue:
     def __init__(self) -> None:
         self.beliefs: dict[str, Belief] = {}
+        self._tended: tuple[Mesh, float] | None = None
 
     def refresh(
         self, mesh: Mesh, collection: str, states: States, schema: Schema, deadline: Deadline
@@ -114,8 +118,17 @@ class Catalogue:
         belief = self.beliefs[collection] = Belief(schema, serving, model)
         return belief
 
+    def _round_is_due(self, mesh: Mesh) -> bool:
+        busy, mesh.searched = mesh.searched and all(link.up for link in mesh.links.values()), False
+        if self._tended is None or self._tended[0] is not mesh:
+            return True
+        return time.monotonic() - self._tended[1] > max(_PAUSE_A_VERTEX * len(mesh.links), _BUSY_PAUSE * busy)
+
     def tend(self, mesh: Mesh) -> None:
         """Probe every vertex, and give the model to those that are new or were away."""
+        if not self._round_is_due(mesh):
+            return
+        self._tended = mesh, time.monotonic()
         request, deadline = vertex_pb2.DescribeRequest(), Deadline(_PROBE_SECONDS)
         answers = mesh.each(lambda link: link.call(link.stub.Describe, request, deadline, 0).status)
         collections = states_by_collection(answers.replies.values())

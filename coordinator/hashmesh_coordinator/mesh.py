@@ -96,6 +96,7 @@ class Mesh:
 
     def __init__(self, topology: Topology, sure: bool, tls: Tls | None, max_calls: int) -> None:
         self.topology = topology
+        self.searched = False  # since the upkeep last looked
         self.links = {
             name: Link(name, topology, sure or topology.revision_stated, tls, max_calls)
             for name in topology.names
@@ -123,17 +124,28 @@ class Mesh:
     def search(
         self, request: vertex_pb2.ShardSearch, deadline: Deadline, partial: bool, names: Sequence[str]
     ) -> Answers[vertex_pb2.ShardHits]:
-        """By the open lines where that is safe, and by plain calls to the vertices that are left."""
-        quick = {}
-        if not partial and request.queries.shape[0] == 1 and deadline.remaining() > SPARE_SECONDS:
-            links = [self.links[name] for name in names]
-            sent = [(link, link.lines.send(link.stub.SearchStream, request)) for link in links]
-            quick = {link.name: reply for link, line in sent if line and (reply := link.lines.receive(line))}
+        def ask(link: Link) -> vertex_pb2.ShardHits:
+            return link.ask(link.stub.Search, request, deadline, partial)
+
+        return self.fan_out(request, ask, names, not partial and may_take_lines(request, deadline))
+
+    def fan_out(
+        self,
+        request: vertex_pb2.ShardSearch,
+        plain: Callable[[Link], vertex_pb2.ShardHits],
+        names: Sequence[str],
+        by_lines: bool,
+    ) -> Answers[vertex_pb2.ShardHits]:
+        """By the open lines if allowed, and by `plain` calls to the vertices that are left."""
+        self.searched = True
+        if not by_lines:
+            return self.each(plain, names)
+        links = [self.links[name] for name in names]
+        sent = [(link, link.up and link.lines.send(link.stub.SearchStream, request)) for link in links]
+        quick = {link.name: reply for link, line in sent if line and (reply := link.lines.receive(line))}
         if len(quick) == len(names):
             return Answers(quick, {})
-        rest = self.each(
-            lambda link: link.ask(link.stub.Search, request, deadline, partial), set(names) - quick.keys()
-        )
+        rest = self.each(lambda link: link.lines.plainly(lambda: plain(link)), set(names) - quick.keys())
         return Answers(dict(sorted((quick | rest.replies).items())), rest.errors)
 
     def describe(
@@ -152,6 +164,10 @@ class Mesh:
             return reply
 
         return self.each(ask, names)
+
+
+def may_take_lines(request: vertex_pb2.ShardSearch, deadline: Deadline) -> bool:
+    return request.queries.shape[:1] == [1] and deadline.remaining() > SPARE_SECONDS
 
 
 def states_of(descriptions: dict[str, vertex_pb2.Description]) -> States:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hashmesh_coordinator import reading
 from hashmesh_coordinator.catalogue import Belief, Catalogue, catch_up, existing_schema
 from hashmesh_coordinator.mesh import Answers, Mesh, states_of
+from hashmesh_coordinator.relays import Relays
 from hashmesh_core import limits
 from hashmesh_core.arrays import Array
 from hashmesh_core.errors import ConflictError, Error, InvalidInputError, UnavailableError
@@ -24,6 +25,7 @@ from hashmesh_services.wire.state import schema_digest
 from hashmesh_store.serving import Serving
 
 _PAUSE = 0.05
+_NO_RELAYS = Relays((), None, 0)
 _PROBE_BYTES_A_QUERY = 8 * limits.BITS + 512
 
 
@@ -36,9 +38,15 @@ class Outcome(NamedTuple):
 
 class Search:
     def __init__(
-        self, mesh: Mesh, catalogue: Catalogue, request: data_pb2.SearchRequest, deadline: Deadline
+        self,
+        mesh: Mesh,
+        catalogue: Catalogue,
+        request: data_pb2.SearchRequest,
+        deadline: Deadline,
+        relays: Relays = _NO_RELAYS,
     ) -> None:
-        self._mesh, self._catalogue, self._request, self._deadline = mesh, catalogue, request, deadline
+        self._mesh, self._relays, self._catalogue = mesh, relays, catalogue
+        self._request, self._deadline = request, deadline
         self._collection, self._partial = collection_from_proto(request.collection), request.allow_partial
         self._options, self._where = wire.options_from_proto(request), wire.filter_from_proto(request)
         self._missing: dict[str, Error] = {}
@@ -95,7 +103,7 @@ class Search:
         if belief.model and _worth_probing(belief.model, mode, queries):
             for name, probe in belief.model.probe(queries.vectors).items():
                 array_to_proto(probe, request.probes[name])
-        answers = self._mesh.search(request, self._deadline, self._partial, self._asked())
+        answers = self._relays.search(self._mesh, request, self._deadline, self._partial, self._asked())
         replies = answers.checked(self._partial)
         self._missing |= answers.errors
         disagreeing = {name for name, reply in replies.items() if reply.disagrees}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hashmesh_coordinator import jobs, model_files, reading, training, writing
 from hashmesh_coordinator.catalogue import Catalogue
 from hashmesh_coordinator.mesh import Members
+from hashmesh_coordinator.relays import Relays
 from hashmesh_coordinator.searching import Search
 from hashmesh_proto.v1 import data_pb2, training_pb2, types_pb2, vertex_pb2
 from hashmesh_services.handlers import Call
@@ -23,8 +24,8 @@ _STATUS_SECONDS = 3
 
 
 class CoordinatorService:
-    def __init__(self, members: Members, catalogue: Catalogue) -> None:
-        self._members, self._catalogue = members, catalogue
+    def __init__(self, members: Members, relays: Relays, catalogue: Catalogue) -> None:
+        self._members, self._relays, self._catalogue = members, relays, catalogue
 
     def upsert(self, request: data_pb2.UpsertRequest, call: Call) -> data_pb2.WriteResponse:
         return data_pb2.WriteResponse(count=writing.upsert(self._members.current(), request, call))
@@ -62,7 +63,7 @@ class CoordinatorService:
         return data_pb2.CountResponse(count=count)
 
     def search(self, request: data_pb2.SearchRequest, call: Call) -> data_pb2.SearchResponse:
-        outcome = Search(self._members.current(), self._catalogue, request, call.deadline).run()
+        outcome = Search(self._members.current(), self._catalogue, request, call.deadline, self._relays).run()
         return response_to_proto(request, outcome.found, outcome.mode, outcome.model, outcome.missing)
 
     def train(self, request: training_pb2.TrainRequest, call: Call) -> Iterator[training_pb2.TrainEvent]:

@@ -12,7 +12,11 @@ _USER_CALLS = {
     **dict.fromkeys(("Upsert", "Update", "Delete"), _WRITERS),
     **dict.fromkeys(("Train", "Rollback", "ExportModel", "ImportModel", "DropCollection", "Backup"), _ADMINS),
 }
-_INTERNAL_SERVICES = {"VertexService": ("coordinator",), "PeerService": ("vertex",)}
+_INTERNAL_SERVICES = {
+    "VertexService": ("coordinator",),
+    "RelayService": ("coordinator",),
+    "PeerService": ("vertex",),
+}
 
 
 def authorise(caller: Identity, service: str, method: str, request: object, private_site: str | None) -> None:

@@ -63,15 +63,37 @@ class Service:
     private_site: str | None = None
 
 
+class SearchStreams:
+    """Those that a server has open. Even an idle one counts as a call, and would hold up a drain."""
+
+    def __init__(self, most: int) -> None:
+        self._room = threading.Semaphore(most)
+        self.idle: set[grpc.ServicerContext] = set()
+
+    @contextmanager
+    def opened(self, context: grpc.ServicerContext) -> Iterator[None]:
+        if not self._room.acquire(blocking=False):
+            raise ExhaustedError("too many search streams are open; call Search instead")
+        self.idle.add(context)
+        try:
+            yield
+        finally:
+            self.idle.discard(context)
+            self._room.release()
+
+    def end_idle(self) -> None:
+        for context in self.idle.copy():
+            context.cancel()
+
+
 def method_handlers(
-    service: Service, secure: bool, streams: threading.Semaphore
+    service: Service, secure: bool, streams: SearchStreams
 ) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
-    """`streams` counts the search streams that may yet be opened."""
     return {method.name: _handler(service, method, secure, streams) for method in service.descriptor.methods}
 
 
 def _handler(
-    service: Service, method: MethodDescriptor, secure: bool, streams: threading.Semaphore
+    service: Service, method: MethodDescriptor, secure: bool, streams: SearchStreams
 ) -> "grpc.RpcMethodHandler[Any, Any]":
     plain = method.name.removesuffix("Stream")
     answer = getattr(service.handler, re.sub(r"(?<=.)([A-Z])", r"_\1", plain).lower())
@@ -110,15 +132,17 @@ def _handler(
         """A failure is neither logged nor counted, since the plain call that follows it will be."""
         try:
             call = admitted(None, context)
-            with _one_of(streams):
+            with streams.opened(context):
                 count, observe_seconds = (
                     observe.CALLS.labels(name, "OK").inc,
                     observe.CALL_SECONDS.labels(name).observe,
                 )
                 for data in requests:
                     started, call.deadline = time.perf_counter(), Deadline(_IN_TURN_SECONDS)
+                    streams.idle.discard(context)
                     service.precheck(call)
                     yield _encode(answer(decode(data), call))
+                    streams.idle.add(context)
                     count()
                     observe_seconds(time.perf_counter() - started)
         except Exception as caught:
@@ -131,16 +155,6 @@ def _handler(
     if method.client_streaming:
         return grpc.stream_unary_rpc_method_handler(once)
     return grpc.unary_unary_rpc_method_handler(once)
-
-
-@contextmanager
-def _one_of(streams: threading.Semaphore) -> Iterator[None]:
-    if not streams.acquire(blocking=False):
-        raise ExhaustedError("too many search streams are open; call Search instead")
-    try:
-        yield
-    finally:
-        streams.release()
 
 
 def _abort(context: grpc.ServicerContext, error: Error) -> None:

@@ -1,5 +1,6 @@
 """Runs a gRPC server with health, reflection and metrics, until SIGTERM drains it."""
 
+import gc
 import logging
 import signal
 import threading
@@ -15,7 +16,7 @@ from grpc_reflection.v1alpha import reflection
 from hashmesh_core.errors import BusyError, InvalidInputError
 from hashmesh_services import observe
 from hashmesh_services.channels import COMMON_OPTIONS
-from hashmesh_services.handlers import Service, as_error, method_handlers
+from hashmesh_services.handlers import SearchStreams, Service, as_error, method_handlers
 from hashmesh_services.tls import Tls
 from hashmesh_topology.addresses import is_loopback, split_address
 
@@ -64,7 +65,7 @@ def serve(
     )
     checker = health.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    streams = threading.Semaphore(listening.max_calls // 4)  # even an idle one counts as a call
+    streams = SearchStreams(listening.max_calls // 4)
     for service in services:
         name = service.descriptor.full_name
         handlers = method_handlers(service, listening.tls is not None, streams)
@@ -88,6 +89,7 @@ def serve(
                 f"cannot serve metrics on {listening.metrics_address}: {error.strerror}"
             ) from error
 
+    gc.freeze()  # or each full collection would stop all calls to walk through every imported module
     for each in servers:
         each.start()
     observe.log("listening", address=address, tls=listening.tls is not None)
@@ -99,7 +101,9 @@ def serve(
     observe.log("draining")
     checker.enter_graceful_shutdown()
     for each in servers:
-        each.stop(_DRAIN_SECONDS).wait()
+        stopped = each.stop(_DRAIN_SECONDS)
+        while not stopped.wait(0.1):
+            streams.end_idle()
     observe.log("stopped")
 
 

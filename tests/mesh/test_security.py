@@ -5,7 +5,7 @@ import pytest
 from google.protobuf.message_factory import GetMessageClass
 
 import hashmesh
-from hashmesh_proto.v1 import coordinator_pb2, peer_pb2, site_pb2, vertex_pb2
+from hashmesh_proto.v1 import coordinator_pb2, peer_pb2, relay_pb2, site_pb2, vertex_pb2
 from hashmesh_services import authority
 from hashmesh_services.channels import open_channel
 from hashmesh_services.tls import Tls
@@ -22,7 +22,7 @@ MODELS = ["Train", "Rollback", "ExportModel", "ImportModel"]
 MAY = {"reader": READS, "writer": WRITES, "admin": [*WRITES, *MODELS, "DropCollection", "Backup"]}
 METHODS = [
     method
-    for module in (coordinator_pb2, site_pb2, vertex_pb2, peer_pb2)
+    for module in (coordinator_pb2, relay_pb2, site_pb2, vertex_pb2, peer_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 ]
@@ -35,6 +35,7 @@ def allowed(caller, service, method):
         "CoordinatorService": method in MAY.get(role, []),
         "SiteService": method in MAY.get(role, []) and site == "v0",
         "VertexService": caller == "coordinator",
+        "RelayService": caller == "coordinator",
         "PeerService": caller == "v1",
     }[service]
 
@@ -54,7 +55,7 @@ def certs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(certs):
-    with hashmesh.LocalCluster(2, shared=False, tls=certs) as cluster:
+    with hashmesh.LocalCluster(2, shared=False, tls=certs, relays=1) as cluster:
         yield cluster
 
 
@@ -78,7 +79,7 @@ def outcomes(cluster, connect):
     with connect(cluster.address) as coordinator, connect(cluster.vertices["v0"]) as vertex:
         return {
             (service := method.containing_service.name, method.name): outcome(
-                coordinator if service == "CoordinatorService" else vertex, method
+                coordinator if service in ("CoordinatorService", "RelayService") else vertex, method
             )
             for method in METHODS
         }
@@ -113,6 +114,7 @@ def test_a_mesh_trains_and_searches_over_mutual_tls(loaded, certs):
     model = hashmesh.Client(loaded.address, tls=certs / "admin").train(anchors=30).model
     found = hashmesh.Client(loaded.address, tls=certs / "reader").search([1, 0, 0], 100)
     assert (found.model, set(found.vertices[0])) == (model.id, {"v0", "v1"})
+    assert "relay set aside" not in loaded.log_file("coordinator").read_text()
     with pytest.raises(hashmesh.UnavailableError, match="may need a certificate"):
         hashmesh.Client(loaded.address, timeout=1).count()
 

@@ -9,7 +9,7 @@ import hashmesh
 from hashmesh_proto.v1 import data_pb2
 from hashmesh_proto.v1.site_pb2_grpc import SiteServiceStub
 from hashmesh_services import lines
-from tests.support.processes import server
+from tests.support.processes import frozen, server, wait_until
 
 
 def query(value):
@@ -17,7 +17,7 @@ def query(value):
 
 
 def test_threads_that_share_lines_get_their_own_replies_and_errors(client, monkeypatch):
-    monkeypatch.setattr(lines, "_SUCCESSION", 60)
+    monkeypatch.setattr(lines, "_QUICK", 60)
     client.upsert(np.arange(200)[:, None], range(200))
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda row: int(client.search([row], 1).ids[0][0]), range(200))) == [*range(200)]
@@ -44,3 +44,36 @@ def test_streams_answer_in_turn_and_leave_room_for_calls(tmp_path):
         assert {client.search([2], 1).ids[0][0] for _ in range(20)} == {"b"}
         outbox.put(None)
         assert list(replies) == []
+
+
+def test_a_line_ends_when_it_is_idle_or_its_reply_is_overdue_and_when_its_server_drains(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(lines, "_QUICK", 60)
+    with (
+        server("vertex", "--name", "v0", "--data-dir", tmp_path) as vertex,
+        grpc.insecure_channel(vertex.address) as channel,
+        hashmesh.Client(vertex.address) as client,
+    ):
+        client.upsert([[1]])
+        stub = SiteServiceStub(channel)
+
+        def answered():
+            own = lines.Lines()
+            assert own.send(stub.SearchStream, query(1)) is None
+            own.plainly(lambda: stub.Search(query(1)))
+            line = own.send(stub.SearchStream, query(1))
+            assert own.receive(line).results
+            return own, line
+
+        own, line = answered()
+        with frozen(vertex.pid), monkeypatch.context() as short:
+            short.setattr(lines, "_PATIENCE", 0.1)
+            assert own.send(stub.SearchStream, query(1)) is line
+            assert own.receive(line) is None
+        monkeypatch.setattr(lines, "_IDLE", 0.1)
+        wait_until(answered()[1].replies.cancelled, "the idle line has ended")
+        monkeypatch.setattr(lines, "_IDLE", 60)
+        answered()
+        vertex.terminate()
+        assert vertex.wait(9) == 0  # before the drain's limit

@@ -56,6 +56,11 @@ class Topology:
         """A digest of the names. Two coordinators that agree on it search the same vertices."""
         return hashlib.sha256(" ".join(self.names).encode()).hexdigest()[:16]
 
+    @cached_property
+    def directory(self) -> str:
+        """A digest of the names with their addresses, to tell apart meshes that use the same names."""
+        return hashlib.sha256(repr(sorted(self.addresses.items())).encode()).hexdigest()[:16]
+
     def majority_of(self, up: Collection[str]) -> "Topology":
         """The largest connected part of the vertices that are `up`, if it is more than half of all."""
         parts: list[set[str]] = list(nx.connected_components(self.graph.subgraph(up)))

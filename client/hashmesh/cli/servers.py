@@ -36,12 +36,13 @@ def up(
     topology: Shape = "ring",
     data_dir: Annotated[Path, Option(help="Keeps the rows, models and logs.")] = Path("data"),
     listen: Listen = COORDINATOR_ADDRESS,
+    relays: Annotated[int, Option(help="More coordinators, which share the vertices of a search.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Run a mesh of shared vertices on this machine, until Ctrl-C."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     output.remark("starting the servers; the first time after an install, this also compiles the kernels")
-    with hashmesh.LocalCluster(vertices, topology, data_dir, listen=listen) as cluster:
+    with hashmesh.LocalCluster(vertices, topology, data_dir, listen=listen, relays=relays) as cluster:
         output.report(
             as_json,
             {"address": cluster.address, "vertices": cluster.vertices, "pids": cluster.pids},
@@ -105,6 +106,14 @@ def vertex(
 def coordinator(
     topology: Annotated[Path, Option(help="The topology file. Changes to it take effect at once.")],
     listen: Listen = COORDINATOR_ADDRESS,
+    relay: Annotated[
+        list[str] | None,
+        Option(
+            help="Another coordinator, to search a share of the vertices; may be repeated.",
+            metavar="HOST:PORT",
+            envvar="HASHMESH_RELAYS",
+        ),
+    ] = None,
     tls: TlsFolder = None,
     insecure: Insecure = False,
     health_listen: HealthListen = None,
@@ -117,7 +126,7 @@ def coordinator(
     listening = _prepare(listen, tls, insecure, health_listen, metrics_listen, max_calls, until_stdin_closes)
     from hashmesh_coordinator.server import serve
 
-    serve(topology, topology_is_current, listening, _announce)
+    serve(topology, topology_is_current, relay or (), listening, _announce)
     _exit_now()
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from hashmesh_core.arrays import Array
 from hashmesh_core.hits import merge
 from hashmesh_core.labels import LabelSet
 from hashmesh_proto.v1 import data_pb2
@@ -15,23 +16,30 @@ from hashmesh_services.wire.arrays import array_to_proto, struct_to_proto
 from hashmesh_services.wire.items import items_to_proto
 from hashmesh_store.items import Items, metadata_from_texts
 from hashmesh_store.pages import labels_from
-from hashmesh_store.texts import END, picked, pieces, unpack
+from hashmesh_store.texts import END, picked, pieces, ranges, unpack
 
 Value = TypeVar("Value")
 
 
 def merged(parts: Sequence[data_pb2.PackedHits], k: int) -> data_pb2.PackedHits:
-    """The best of several vertices' hits. Give the parts in name order, which breaks ties."""
+    """The best hits of several parts, each a vertex's or merged itself. Ties go by the vertices' names."""
     if len(parts) == 1:
         return parts[0]
-    each = [part.scores for part in parts]
-    scores = np.frombuffer(b"".join(each), "<f8")
-    if len(parts[0].counts) == 8:  # one query
+    each, names = [part.scores for part in parts], [name for part in parts for name in part.vertices[:]]
+    scores, vertices = np.frombuffer(b"".join(each), "<f8"), sorted(names)
+    holders = None if len(names) == len(parts) and names == vertices else _holders(parts, names)
+    if holders is not None and names != vertices:
+        counts, winners = _interleaved(parts, scores, holders, k)
+    elif len(parts[0].counts) == 8:  # one query
         winners = scores.argsort(kind="stable")[:k]
         counts = len(winners).to_bytes(8, "little")
     else:
         totals, winners = merge([np.frombuffer(part.counts, "<i8") for part in parts], [scores], k)
         counts = totals.tobytes()
+    if holders is None:
+        places = np.array(list(accumulate(map(len, each)))).searchsorted(8 * winners, "right")
+    else:
+        places = holders[winners]
 
     def of_winners(packed: list[bytes]) -> bytes:
         return picked(b"".join(packed), winners)
@@ -46,9 +54,29 @@ def merged(parts: Sequence[data_pb2.PackedHits], k: int) -> data_pb2.PackedHits:
         metadata=of_winners([part.metadata or END * (len(part.scores) // 8) for part in parts])
         if told
         else b"",
-        vertices=[part.vertices[0] for part in parts],
-        vertex_index=np.searchsorted(list(accumulate(map(len, each))), 8 * winners, "right").tobytes(),
+        vertices=vertices,
+        vertex_index=places.tobytes(),
     )
+
+
+def _holders(parts: Sequence[data_pb2.PackedHits], names: list[str]) -> Array:
+    """Each hit's vertex, as a place among the parts' `names` once they are sorted."""
+    own = b"".join([part.vertex_index or bytes(len(part.scores)) for part in parts])
+    firsts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])])
+    places = np.frombuffer(own, "<i8") + firsts.repeat([len(part.scores) // 8 for part in parts])
+    ranks: Array = np.argsort(sorted(range(len(names)), key=names.__getitem__))
+    return ranks.take(places)
+
+
+def _interleaved(
+    parts: Sequence[data_pb2.PackedHits], scores: Array, holders: Array, k: int
+) -> tuple[bytes, Array]:
+    """The counts and the winners, where the order of the parts is not that of their vertices."""
+    sizes = np.stack([np.frombuffer(part.counts, "<i8") for part in parts])
+    queries = np.tile(np.arange(sizes.shape[1]), len(parts)).repeat(sizes.ravel())
+    totals = sizes.sum(axis=0)
+    counts = np.minimum(totals, k)
+    return counts.tobytes(), np.lexsort((holders, scores, queries))[ranges(totals.cumsum() - totals, counts)]
 
 
 @lru_cache(4096)
