@@ -24,6 +24,7 @@ def serve(
     if listening.tls:
         listening.tls.identity_as("coordinator")
     threadpool_limits(1)  # calls already run side by side
+    heap.end_imports()
     heap.reuse_buffers()
     members, catalogue = Members(topology, sure, listening.tls, listening.max_calls), Catalogue()
     relays = Relays(relay_addresses, listening.tls, listening.max_calls)

@@ -1,10 +1,22 @@
-"""Tells glibc's allocator what a process that moves large messages needs. Other allocators are left alone."""
+"""Tells Python's collector and glibc's allocator what a server needs. Other allocators are left alone."""
 
 import ctypes
+import gc
 
 _LIBC = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 _M_ARENA_MAX = -8
+
+
+def begin_imports() -> None:
+    """They make no garbage to speak of, and looking for it would take a third of a server's start."""
+    gc.disable()
+
+
+def end_imports() -> None:
+    """Spare each later collection the walk through all modules. Call before any data is loaded."""
+    gc.freeze()
+    gc.enable()
 
 
 def reuse_buffers() -> None:

@@ -1,6 +1,5 @@
 """Runs a gRPC server with health, reflection and metrics, until SIGTERM drains it."""
 
-import gc
 import logging
 import signal
 import threading
@@ -89,7 +88,6 @@ def serve(
                 f"cannot serve metrics on {listening.metrics_address}: {error.strerror}"
             ) from error
 
-    gc.freeze()  # or each full collection would stop all calls to walk through every imported module
     for each in servers:
         each.start()
     observe.log("listening", address=address, tls=listening.tls is not None)

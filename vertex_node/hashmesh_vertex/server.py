@@ -42,6 +42,7 @@ def serve(
     import_module("scipy.linalg")  # it brings a BLAS of its own, which the limit must see
     import_module("hashmesh_core.cells.kernels")  # compiled now, and not by every vertex in its first job
     threadpool_limits(threads)
+    heap.end_imports()
     heap.reuse_buffers()
     with closing(DataFolder(data_dir, name)) as folder:
         for shard in folder.shards.values():

@@ -84,6 +84,7 @@ def vertex(
     from hashmesh_services import heap
 
     heap.share_between_threads()
+    heap.begin_imports()
     if topology and not listen:
         from hashmesh_topology.files import read_topology
 
@@ -123,6 +124,9 @@ def coordinator(
     topology_is_current: Annotated[bool, Option("--topology-is-current", hidden=True)] = False,
 ) -> None:
     """Run a coordinator. It stores nothing, so any number may run."""
+    from hashmesh_services import heap
+
+    heap.begin_imports()
     listening = _prepare(listen, tls, insecure, health_listen, metrics_listen, max_calls, until_stdin_closes)
     from hashmesh_coordinator.server import serve
 
