@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -22,6 +23,7 @@ SETTINGS = {"bits": BITS, "anchors": 1000}
 RADII = [0, 2, 4, 8, 12, 16, 24, 32, 64]
 _SIDE, _ROWS_A_SHIFT, _ROWS_A_CALL = 28, 500, 50_000
 _JUDGED_A_VERTEX = 250_000
+_SETTLING_SECONDS = 2  # once a second, a vertex builds what is due and returns freed memory
 
 
 def shifted(digits, generator):
@@ -69,6 +71,7 @@ def measure(folder, digits, classes, n_rows, with_local):
             client.search(queries[0], K)
 
         def memory():
+            time.sleep(_SETTLING_SECONDS)
             return sum(unmapped_mib(cluster.pids[name]) for name in cluster.vertices)
 
         figures = dict(

@@ -2,7 +2,9 @@
 
 import argparse
 import tempfile
+from bisect import bisect_left
 from contextlib import closing
+from functools import cache, partial
 
 import numpy as np
 from pymilvus import DataType, MilvusClient
@@ -19,14 +21,10 @@ INDEXES = {
     "HNSW": ({"M": 16, "efConstruction": 100}, "ef", [10, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024]),
     "IVF_FLAT": ({"nlist": 256}, "nprobe", [2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256]),
 }
-# Whether the queries go one at a time, and how many of the years pass the filter.
-SEARCHES = {
-    "One query": (True, None),
-    "A batch": (False, None),
-    "One query, 10% pass": (True, 10),
-    "A batch, 10% pass": (False, 10),
-    "One query, 1% pass": (True, 1),
-}
+# How many of the years pass the filter, and the searches that are timed with it.
+SEARCHES = {None: ["One query", "A batch"], 10: ["One query", "A batch"], 1: ["One query"]}
+# Single queries in a run. Each of Milvus's takes some 60 ms, whichever it is, so ten give its rate.
+OUR_SINGLES, THEIR_SINGLES = 100, 10
 
 
 class Milvus:
@@ -54,18 +52,20 @@ class Milvus:
         self.client.create_index(NAME, indexes)
         self.client.load_collection(NAME)
 
-    def searches(self, years):
-        """Each setting, the fastest first, with its search."""
+    def cheapest(self, years, quality):
+        """The name, search and quality of the lowest setting that reaches RECALL, if any does."""
         _, setting, values = INDEXES[self.kind]
         where = f"year < {years}" if years else ""
-        for value in values:
 
-            def search(queries, value=value):
-                params = {"params": {setting: value}}
-                found = self.client.search(NAME, queries, where, K, search_params=params)
-                return [[hit["id"] for hit in hits] for hits in found]
+        def search(value, queries):
+            found = self.client.search(NAME, queries, where, K, search_params={"params": {setting: value}})
+            return [[hit["id"] for hit in hits] for hits in found]
 
-            yield f"{self.kind}, {setting} {value}", search
+        quality_at = cache(lambda value: quality(partial(search, value)))
+        enough = values[bisect_left(values, RECALL, key=quality_at) :]
+        return {
+            f"{self.kind}, {setting} {one}": (partial(search, one), quality_at(one)) for one in enough[:1]
+        }
 
 
 def truth(vectors, queries, passing):
@@ -74,23 +74,32 @@ def truth(vectors, queries, passing):
     return passing[index.search(queries, K).ids].tolist()
 
 
-def compare_search(client, rivals, queries, true, singly, years):
+def tuned(client, rivals, queries, true, years):
+    """Each search by name, with its recall."""
+
     def ours(some):
         return client.search(some, K, where={"year": {"lt": years}} if years else None).ids
 
-    def work(search):
-        return lambda: [search(query[None]) for query in queries[:100]] if singly else search(queries)
+    def quality(search):
+        return recall(true, [list(map(int, ids)) for ids in search(queries)])
 
-    searches = {"hashmesh": (ours, recall(true, [list(map(int, ids)) for ids in ours(queries)]))}
+    searches = {"hashmesh": (ours, quality(ours))}
     for rival in rivals:
-        for name, search in rival.searches(years):
-            if (quality := recall(true, search(queries))) >= RECALL:
-                searches[name] = search, quality
-                break
-    took = dict(zip(searches, in_turns([work(search) for search, _ in searches.values()], 3), strict=True))
-    best, count = min(list(took)[1:], key=took.get), 100 if singly else len(queries)
-    cells = [f"{count / took[name]:,.0f} at {searches[name][1]:.3f}" for name in ("hashmesh", best)]
-    return cells[0], f"{cells[1]} ({best})", f"{took[best] / took['hashmesh']:.1f}"
+        searches |= rival.cheapest(years, quality)
+    return searches
+
+
+def compare_search(searches, queries, singly):
+    def work(name):
+        search, count = searches[name][0], OUR_SINGLES if name == "hashmesh" else THEIR_SINGLES
+        calls = queries[:count, None] if singly else [queries]
+        return lambda: [*map(search, calls)], sum(map(len, calls))
+
+    works, counts = zip(*map(work, searches), strict=True)
+    rates = dict(zip(searches, np.divide(counts, in_turns(works, 3)), strict=True))
+    best = max(list(rates)[1:], key=rates.get)
+    cells = [f"{rates[name]:,.0f} at {searches[name][1]:.3f}" for name in ("hashmesh", best)]
+    return cells[0], f"{cells[1]} ({best})", f"{rates['hashmesh'] / rates[best]:.1f}"
 
 
 def compare(title, vectors, queries, n_vertices):
@@ -110,9 +119,12 @@ def compare(title, vectors, queries, n_vertices):
         print_row("Loading, rows/s", *rates, f"{theirs / ours:.1f}")
         built = "; ".join(f"{seconds(rival.build):.1f} ({rival.kind})" for rival in rivals)
         print_row("Training or indexing, s", f"{seconds(client.train):.1f}", built, "")
-        for name, (singly, passing) in SEARCHES.items():
+        for passing, names in SEARCHES.items():
             true = truth(vectors, queries, np.flatnonzero(years < (passing or YEARS)))
-            print_row(f"{name}, queries/s", *compare_search(client, rivals, queries, true, singly, passing))
+            searches = tuned(client, rivals, queries, true, passing)
+            for name in names:
+                heading = f"{name}, {passing}% pass, queries/s" if passing else f"{name}, queries/s"
+                print_row(heading, *compare_search(searches, queries, name == "One query"))
 
 
 def main():
