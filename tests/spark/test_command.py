@@ -18,6 +18,7 @@ import pytest
 import hashmesh
 from hashmesh_store.archive import read_model
 from tests.support.data import blobs
+from tests.support.documents import ROOT
 from tests.support.processes import free_address, run, wait_until
 from tests.support.training import train
 
@@ -66,6 +67,9 @@ def daemon(kind, log, environment, *arguments):
 
 def test_on_a_standalone_master_with_two_workers(data, environment, tmp_path):
     address, log = free_address(), tmp_path / "master.log"
+    with open(tmp_path / "spark-defaults.conf", "a") as settings:  # under spark-submit, Spark's own serves
+        print("spark.python.daemon.module tests.support.spark_daemon", file=settings)
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), str(ROOT)]))
     with ExitStack() as stack:
         stack.enter_context(daemon("Master", log, environment, "--port", address.split(":")[1]))
         wait_until(lambda: "ALIVE" in log.read_text(), "the master is up", 120)

@@ -17,7 +17,7 @@ import hashmesh
 from hashmesh.spark import HashEstimator, HashModel, training, write
 from hashmesh_services import authority
 from tests.support.data import blobs, precision
-from tests.support.documents import blocks
+from tests.support.documents import ROOT, blocks
 from tests.support.processes import is_running, wait_until
 from tests.support.training import train
 
@@ -35,10 +35,13 @@ def spark():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         settings = {
             "spark.ui.enabled": False,
             "spark.ui.showConsoleProgress": False,
             "spark.log.level": "OFF",
+            "spark.python.daemon.module": "tests.support.spark_daemon",
+            "spark.sql.codegen.wholeStage": False,  # compiling takes longer than these few rows do
             "spark.sql.shuffle.partitions": 2,
             "spark.sql.execution.arrow.maxRecordsPerBatch": 128,
             "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
