@@ -8,6 +8,12 @@ _DOMINANT_SHARE = 0.8
 _VALUES_AT_ONCE = 1 << 20
 
 
+def varying(variances: Array, mean: Array) -> Array:
+    """Which columns are not constant. A smaller variance is only the rounding of the mean."""
+    varies: Array = variances > (1e-9 * mean) ** 2
+    return varies
+
+
 class Spread:
     """Takes rows a chunk at a time. Chunks are centred first, so data far from the origin loses nothing."""
 
@@ -29,7 +35,7 @@ class Spread:
 
     def _variances(self) -> Array:
         variances = self._squares / max(1, self.n_rows)
-        return np.where(variances > (1e-9 * self._mean) ** 2, variances, 0)  # less is rounding
+        return np.where(varying(variances, self._mean), variances, 0)
 
     def scale(self) -> tuple[float, ...]:
         """Multipliers that give each column a variance of 1. A constant column stays as it is.

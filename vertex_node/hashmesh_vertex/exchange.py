@@ -33,11 +33,11 @@ class Exchanger:
                 self._round += 1
                 self._wire.send(self._place.neighbours, step, self._round, arrays)
                 return [self._wire.receive(other, step, self._round) for other in self._place.neighbours]
-            case Sum(arrays=arrays):
-                own = {name: np.asarray(array, np.float64) for name, array in arrays.items()}
-                return (
-                    self._masked_sum(step, own, self._masks) if self._masks else self._up(step, own, _added)
-                )
+            case Sum(arrays=arrays) if self._masks:
+                return self._masked_sum(step, _as(np.float64, arrays), self._masks)
+            case Sum(arrays=arrays, single=single):
+                total = self._up(step, _as(np.float32 if single else np.float64, arrays), _added)
+                return total and _as(np.float64, total)
             case Union(names=names):
                 return _names(self._down(step, self._up(step, _packed(names), _united)))
             case Broadcast(arrays=of_root):
@@ -66,6 +66,10 @@ class Exchanger:
         scales = self._down(step, votes and masking.scales_from_votes(votes))
         total = self._up(step, masks.applied(masking.to_fixed_point(own, scales), self._round), _added)
         return total and masking.from_fixed_point(total, scales)
+
+
+def _as(dtype: type[np.floating], arrays: Arrays) -> Arrays:
+    return {name: np.asarray(array, dtype) for name, array in arrays.items()}
 
 
 def _added(first: Arrays, second: Arrays) -> Arrays:

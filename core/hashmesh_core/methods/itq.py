@@ -25,7 +25,7 @@ class Rotation:
         self._site, self._space = site, space
         n_components = min(bits, space.components.shape[1])
         chosen = site.sample(len(site), _SAMPLE_ROWS / n_rows, seed)
-        self._points = np.empty((len(chosen), n_components))
+        self._points = np.empty((len(chosen), n_components), np.float32)
         for span, rows in site.chunks(chosen):
             self._points[span] = space.project(rows, n_components) / np.sqrt(space.total_variance / bits)
         self._matrix = _orthonormal(np.random.default_rng(seed).standard_normal((n_components, bits)))
@@ -36,15 +36,16 @@ class Rotation:
         if self._site.secret:
             # Otherwise two late sums would differ by the one row whose bit flipped.
             points = points[self._site.secret.random(len(points)) < _PRIVATE_SHARE]
-        rotated = points @ self._matrix
-        signs = np.copysign(1, rotated)
+        rotated = points @ self._matrix.astype(np.float32)
+        signs = np.copysign(np.float32(1), rotated)
 
         def decide(total: Arrays) -> Arrays:
-            return {"rotation": _orthonormal(total["cross"] + 1e-6 * self._matrix)}
+            return {"rotation": _orthonormal(total["cross"] + 1e-6 * self._matrix).astype(np.float32)}
 
-        self._matrix = (yield from agree("rotation", {"cross": points.T @ signs}, decide))["rotation"]
+        agreed = yield from agree("rotation", {"cross": points.T @ signs}, decide, single=True)
+        self._matrix = agreed["rotation"].astype(np.float64)
         signs -= rotated
-        return float(np.vdot(signs, signs))
+        return float(np.vecdot(signs, signs).sum(dtype=np.float64))
 
     def hasher(self) -> LinearHasher:
         return LinearHasher(self._space.mean, self._space.components[:, : len(self._matrix)] @ self._matrix)

@@ -6,6 +6,7 @@ import numpy as np
 
 from hashmesh_core.arrays import Array, Arrays, spans, under_prefix, with_prefix
 from hashmesh_core.errors import ConflictError
+from hashmesh_core.scaling import varying
 from hashmesh_core.training import privacy
 from hashmesh_core.training.site import Site
 from hashmesh_core.training.steps import Report, Steps, agree
@@ -36,6 +37,12 @@ class Space:
         projected: Array = (rows - self.mean) @ self.components[:, :n_components]
         return projected
 
+    def turn_to(self, directions: Array) -> Array:
+        """`directions` as sums of the components, in whose span they lie."""
+        unscale = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)[:, None]
+        turn: Array = (self.components * unscale).T @ (directions * unscale)
+        return turn
+
 
 def find_centre(site: Site) -> Steps[Centre]:
     total = sum((rows.sum(axis=0) for _, rows in site.chunks()), np.zeros(site.schema.dimension))
@@ -62,14 +69,14 @@ def find_spaces(
         rows -= centre.mean
         squares += np.einsum("ij,ij->j", rows, rows)
     variance = (yield from agree("spread", {"squares": squares}))["squares"] / centre.n_rows
-    varies = variance > (1e-9 * centre.mean) ** 2  # less is the rounding of a constant column
+    varies = varying(variance, centre.mean)
     standard = varies / np.sqrt(np.where(varies, variance, 1))
     scales = {name: standard if name == "standard" else np.ones(dimension) for name in scalings}
 
     # A private site takes all its rows: a sample might hold just one of the few that use a column.
     sample = site.sample(len(site), 1 if site.secret else _SAMPLE_ROWS / centre.n_rows, seed)
     if dimension <= _WHOLE_COVARIANCE_UP_TO:
-        found = yield from _from_covariance(site, sample, centre, scales, n_components)
+        found = yield from _from_covariance(site, sample, centre, standard, scales, n_components)
     else:
         found = {}
         for name, scale in scales.items():
@@ -101,22 +108,33 @@ def _leading(covariance: Array, n_components: int) -> Arrays:
 
 
 def _from_covariance(
-    site: Site, sample: Array, centre: Centre, scales: Arrays, n_components: int
+    site: Site, sample: Array, centre: Centre, standard: Array, scales: Arrays, n_components: int
 ) -> Steps[Arrays]:
-    scatter = np.zeros((site.schema.dimension,) * 2)
-    for _, rows in site.chunks(sample):
+    """Sums the correlations of the columns that vary, since they fit float32 whatever the units.
+
+    That precision is enough where the small components are dropped anyway.
+    """
+    dimension, varies = site.schema.dimension, np.flatnonzero(standard)
+    single, used = dimension > n_components, np.ix_(varies, varies)
+
+    def standardise(rows: Array, out: Array) -> None:
         rows -= centre.mean
+        np.multiply(rows, standard, out=out)
+
+    scatter = np.zeros((dimension, dimension))
+    for _, rows in site.mapped(sample, standardise, dimension, np.float32 if single else np.float64):
         scatter += rows.T @ rows
-    scatter *= _weight(site, sample)
 
     def decide(total: Arrays) -> Arrays:
-        covariance = from_triangle(total["scatter"]) / centre.n_rows
+        covariance, spread = np.zeros_like(scatter), 1 / standard[varies]
+        covariance[used] = from_triangle(total["scatter"]) * spread * spread[:, None] / centre.n_rows
         found: Arrays = {}
         for name, scale in scales.items():
             found |= with_prefix(name, _leading(covariance * scale * scale[:, None], n_components))
         return found
 
-    return (yield from agree("components", {"scatter": triangle(scatter)}, decide))
+    sums = {"scatter": triangle(scatter[used]) * _weight(site, sample)}
+    return (yield from agree("components", sums, decide, single))
 
 
 def _by_iteration(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hashmesh_core.arrays import Array, spans
 from hashmesh_core.labels import Labels
@@ -12,7 +13,9 @@ from hashmesh_core.training import privacy
 from hashmesh_core.vectors import Schema
 
 CHUNK_ROWS = 2048
+_FEWEST_ROWS, _CACHED_VALUES = 256, 1 << 17
 _HELD_OUT = 500  # over all vertices
+_MANY_ROWS, _HELD_OUT_OF_MANY = 100_000, 200  # each one costs an exact search of all rows
 _HELD_OUT_SHARE = 0.05
 _PRIVATE_HELD_OUT = 10
 
@@ -38,12 +41,25 @@ class Site:
         for span, chunk in self._read(self.rows if chosen is None else self.rows[chosen]):
             yield span, np.clip(chunk, *self._bounds, out=chunk) if self.secret else chunk
 
+    def mapped(
+        self, chosen: Array, write: Callable[[Array, Array], object], width: int, dtype: DTypeLike
+    ) -> Iterator[tuple[slice, Array]]:
+        """What `write(rows, out)` makes of the `chosen` rows, in blocks that are tall enough for a fast
+        product. Each block overwrites the last.
+        """
+        room = np.empty((min(len(chosen), CHUNK_ROWS), width), dtype)
+        for span in spans(len(chosen), CHUNK_ROWS):
+            for part, rows in self.chunks(chosen[span]):
+                write(rows, room[part])
+            yield span, room[: span.stop - span.start]
+
     @cached_property
     def _bounds(self) -> tuple[Array, Array]:
         return privacy.column_bounds((chunk for _, chunk in self._read(self.rows)), self.schema.dimension)
 
     def _read(self, rows: Array) -> Iterator[tuple[slice, Array]]:
-        for span in spans(len(rows), CHUNK_ROWS):
+        at_once = min(CHUNK_ROWS, max(_FEWEST_ROWS, _CACHED_VALUES // self.schema.dimension))
+        for span in spans(len(rows), at_once):
             self.check()
             yield span, self.schema.for_model(self.vectors[rows[span]])
 
@@ -85,7 +101,8 @@ def select(
     if secret and 0 < len(rows) < privacy.ROWS:
         note = f"is private and has fewer than {privacy.ROWS} rows, so it relays but adds nothing"
         return Selection(rows[:0], Labels.none(0), rows[:0], note)
-    n_held = min(round(_HELD_OUT_SHARE * len(rows)), -(-_HELD_OUT // n_vertices))
+    in_all = _HELD_OUT if len(rows) * n_vertices <= _MANY_ROWS else _HELD_OUT_OF_MANY
+    n_held = min(round(_HELD_OUT_SHARE * len(rows)), -(-in_all // n_vertices))
     order = (secret or np.random.default_rng(seed)).permutation(rows)
     held_out, kept = map(np.sort, np.split(order, [max(n_held, _PRIVATE_HELD_OUT) if secret else n_held]))
     if not secret:

@@ -22,10 +22,14 @@ class Swap:
 
 @dataclass(frozen=True)
 class Sum:
-    """Add `arrays` over all vertices. The root's answer is the float64 total; the others get None."""
+    """Add `arrays` over all vertices. The root's answer is the float64 total; the others get None.
+
+    With `single`, the terms may travel as float32.
+    """
 
     step: str
     arrays: Arrays
+    single: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,13 @@ Result = TypeVar("Result")
 Steps = Generator[Request, Any, Result]
 
 
-def agree(step: str, arrays: Arrays, decide: Callable[[Arrays], Arrays] = dict) -> Steps[Arrays]:
+def agree(
+    step: str, arrays: Arrays, decide: Callable[[Arrays], Arrays] = dict, single: bool = False
+) -> Steps[Arrays]:
     """Sum `arrays`, and tell everyone what the root makes of the total.
 
     One vertex decides, because two CPUs may disagree on a sign or on the side of a threshold.
     """
-    total = yield Sum(step, arrays)
+    total = yield Sum(step, arrays, single)
     decision: Arrays = yield Broadcast(step, None if total is None else decide(total))
     return decision
