@@ -179,7 +179,7 @@ def feature_sums(vectors, sets, ridge, n_anchors=200):
     site = Site(Schema(len(variances)), vectors, rows, Labels.none(len(rows)))
     a_row = ridge * kernel_map.total_variance()
     features = kernel_map(vectors.astype(float)).astype(float)
-    return sums.FeatureSums(site, rows, sets, kernel_map, a_row), features, a_row * len(rows)
+    return sums.FeatureSums(site, rows, sets, kernel_map, a_row, often=True), features, a_row * len(rows)
 
 
 @pytest.mark.parametrize("ridge", [1e-12, 1e-9, 1e-8, 3e-8, 1e-7, 1e-6])
@@ -206,10 +206,10 @@ def test_sums_by_label_set_equal_products_over_the_rows(monkeypatch, kept_values
     generator, sets = np.random.default_rng(0), np.minimum(np.arange(2500) // 100, np.arange(2500) % 30)
     found, features, _ = feature_sums(blobs(2500)[0], sets, 1e-12, n_anchors=600)
     codes, projection = generator.choice([-1, 1], (sets.max() + 1, 5)), generator.normal(size=(601, 5))
-    np.testing.assert_allclose(found.gram, features.T @ features, atol=1e-4)
     np.testing.assert_allclose(found.target(codes), features.T @ codes[sets], atol=1e-4)
     means = [(features[sets == number] @ projection).mean(axis=0) for number in range(len(codes))]
     np.testing.assert_allclose(found.mean_margins(projection), means, atol=1e-4)
+    np.testing.assert_allclose(found.gram, features.T @ features, atol=1e-4)
 
 
 def test_admm_in_single_precision_comes_close_to_the_exact_solution():

@@ -11,6 +11,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from hashmesh_core.errors import DamagedError, ExhaustedError
+from hashmesh_core.model import find_method
 from hashmesh_proto.v1 import peer_pb2, site_pb2, vertex_pb2
 from hashmesh_services import heap, observe, server
 from hashmesh_services.handlers import Service
@@ -41,6 +42,9 @@ def serve(
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     import_module("scipy.linalg")  # it brings a BLAS of its own, which the limit must see
     import_module("hashmesh_core.cells.kernels")  # compiled now, and not by every vertex in its first job
+    import_module("hashmesh_core.methods.supdish.kernels")
+    import_module("scipy.sparse")
+    find_method("supdish")
     threadpool_limits(threads)
     heap.end_imports()
     heap.reuse_buffers()

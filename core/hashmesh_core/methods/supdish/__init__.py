@@ -11,4 +11,6 @@ Satoh and Gao. Rows come first in every shape here, so the matrices are the pape
     G = φᵀφ, H = φᵀB                                     `gram`, `target`
 
 The objective is the paper's (4): |Y - BW|² + λ|W|² + β|B - φC|².
+
+SciPy's parts and the kernels load on first use, since a coordinator only hashes queries.
 """

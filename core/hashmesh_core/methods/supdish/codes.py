@@ -1,9 +1,11 @@
 """The training codes B: where they start, and the descent that improves them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from hashmesh_core.arrays import Array, spans
 from hashmesh_core.labels import LabelSet
@@ -14,12 +16,19 @@ _ROWS_AT_ONCE = 2048
 _HIGHEST_THRESHOLD, _FEWEST_GRADED = 0.8, 32
 
 
-def indicator(sets: Sequence[LabelSet], names: list[str]) -> sparse.csr_array:
+def indicator(sets: Sequence[LabelSet], names: list[str]) -> scipy.sparse.csr_array:
     """Y, with a row for each of `sets` and a column for each of `names`."""
     column = {name: number for number, name in enumerate(names)}
     columns = [column[name] for label_set in sets for name in label_set]
     starts = np.cumsum([0, *map(len, sets)])
-    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(sets), len(names)))
+    return scipy.sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(sets), len(names)))
+
+
+def rarest_labels(labels: scipy.sparse.csr_array, counts: Array) -> Array:
+    """For each row of Y, which stands for `counts` rows, the rank by use of its least used label."""
+    ranks = np.argsort(np.argsort(labels.T @ counts, kind="stable"))
+    rarest: Array = np.minimum.reduceat(ranks[labels.indices], labels.indptr[:-1])
+    return rarest
 
 
 def code_book(n_labels: int, bits: int, seed: int) -> Array:
@@ -43,7 +52,7 @@ def code_book(n_labels: int, bits: int, seed: int) -> Array:
     return book
 
 
-def first_codes(labels: sparse.csr_array, book: Array) -> Array:
+def first_codes(labels: scipy.sparse.csr_array, book: Array) -> Array:
     return np.where(labels @ book >= 0, np.int8(1), np.int8(-1))
 
 
@@ -62,19 +71,11 @@ def thresholds(bits: int, n_labels: int) -> Array:
 def descend(codes: Array, coupling: Array, pull: Array) -> Array:
     """Discrete cyclic coordinate descent, the paper's (9), on tr(B WWᵀ Bᵀ) - 2 tr(BᵀR).
 
-    `coupling` is WWᵀ and `pull` is R. Rows do not affect each other, so a sweep takes only those in
-    which some bit would flip.
+    `coupling` is WWᵀ and `pull` is R.
     """
+    from hashmesh_core.methods.supdish.kernels import sweep
+
     codes, others = codes.copy(), (coupling - np.diag(np.diag(coupling))).astype(np.float32)
     for span in spans(len(codes), _ROWS_AT_ONCE):
-        rows = np.arange(span.start, span.stop)
-        bits, pulls = (np.array(part[span].T, np.float32, order="C") for part in (codes, pull))
-        for _ in range(_SWEEPS):
-            moving = ((pulls >= others @ bits) != (bits > 0)).any(axis=0)
-            if not moving.any():
-                break
-            rows, bits, pulls = rows[moving], bits.compress(moving, axis=1), pulls.compress(moving, axis=1)
-            for bit in range(len(bits)):
-                np.copysign(1, pulls[bit] - others[bit] @ bits, out=bits[bit])
-            codes[rows] = bits.T
+        sweep(codes[span], pull[span].astype(np.float32) - codes[span] @ others, others, _SWEEPS)
     return codes

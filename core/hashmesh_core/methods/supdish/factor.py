@@ -1,7 +1,7 @@
 """Solving with a large positive definite matrix."""
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from hashmesh_core.arrays import Array, spans
 
@@ -25,8 +25,10 @@ class Factor:
             columns = matrix[span.start :, span] - matrix[span.start :, done] @ left.T
             corner, rest = np.split(columns, [len(left)])
             corner = np.linalg.cholesky(corner)
-            matrix[below, span] = linalg.solve_triangular(corner, rest.T, lower=True, check_finite=False).T
-            inverse = linalg.solve_triangular(corner, np.eye(len(corner)), lower=True)
+            matrix[below, span] = scipy.linalg.solve_triangular(
+                corner, rest.T, lower=True, check_finite=False
+            ).T
+            inverse = scipy.linalg.solve_triangular(corner, np.eye(len(corner)), lower=True)
             self._blocks.append((span, inverse.astype(dtype), left.astype(dtype, copy=False)))
 
     def solve(self, target: Array) -> Array:

@@ -66,18 +66,31 @@ class KernelMap:
         centred: Array = np.subtract(rows, self.mean, out=np.empty(rows.shape, self.dtype))
         return centred
 
-    def bumps(self, points: Array) -> Array:
-        """φ + μ. Writes to the spare columns of `points`."""
+    def _to_exponents(self, points: Array, out: Array | None = None) -> Array:
         points[:, -1] = np.vecdot(points, points)
         points[:, -2] = 1
-        exponents = points @ self._exponents
+        exponents: Array = np.matmul(points, self._exponents, out=out)
+        return exponents
+
+    def bumps(self, points: Array) -> Array:
+        """φ + μ. Writes to the spare columns of `points`."""
+        exponents = self._to_exponents(points)
         bumps: Array = np.exp(exponents, out=exponents)
         return bumps
 
-    def __call__(self, rows: Array) -> Array:
-        features = self.bumps(self.centred(rows) @ self.to_points)
-        features -= self.means.astype(self.dtype)
-        return features
+    def many_bumps(self, points: Array, less: Array | float = 0.0, out: Array | None = None) -> Array:
+        """`bumps` - `less`, by a kernel that is faster but has to be loaded."""
+        from hashmesh_core.methods.supdish.kernels import exp_less
+
+        values = self._to_exponents(points, out)
+        if self.single:
+            exp_less(values, np.full(self.size, less, np.float32))
+        else:
+            np.subtract(np.exp(values, out=values), less, out=values)
+        return values
+
+    def __call__(self, rows: Array, out: Array | None = None) -> Array:
+        return self.many_bumps(self.centred(rows) @ self.to_points, self.means, out)
 
     def _second_moments(self) -> tuple[Array, Array]:
         """(t, w) such that E[exp(-|z - a|²) exp(-|z - b|²)] = exp(t_a + t_b + Σ w a b) for Gaussian z."""

@@ -1,6 +1,6 @@
 """The trained function: supervised bits for what a row is, and geometric bits for which row it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from hashmesh_core.model import Hasher, Searcher
 
 _ROWS_AT_ONCE = 256  # their features stay in the cache
 _DOUBT = 1e-3  # float32 margins differ between batches by less, so a row scores 0 against itself
+_NO_TURN = np.zeros((0, 0))
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class SupervisedHasher(Hasher):
     column_weights: Array
     emphasis: Array  # what a row pays for differing from a sure query in all plain bits, and all graded
     uniform: bool = True
+    turn: Array = field(default_factory=lambda: _NO_TURN)  # if not empty, a cheaper way to `geometry`: from z
 
     @classmethod
     def load(cls, arrays: Arrays) -> "SupervisedHasher":
@@ -48,6 +50,7 @@ class SupervisedHasher(Hasher):
             arrays["column_weights"],
             arrays.get("emphasis", np.array([2.0, 0.0])),
             bool(arrays["uniform"]),
+            arrays.get("turn", _NO_TURN),
         )
         hasher._check_shapes()
         return hasher
@@ -64,6 +67,7 @@ class SupervisedHasher(Hasher):
             (self.thresholds, (min(bits, self.thresholds.size),)),
             (self.emphasis, (2,)),
             (self.column_weights, (dimension,)),
+            (self.turn, (n_components, geometric) if self.turn.size else (0, 0)),
         ]
         if (
             any(array.shape != shape or array.dtype != np.float64 for array, shape in wanted)
@@ -99,30 +103,31 @@ class SupervisedHasher(Hasher):
     def _matrices(self) -> tuple[Array, ...]:
         """All that can be worked out before a row arrives. Both parts start from the same centred row."""
         kernel_map = self.kernel_map
-        directions = self.geometry.directions / np.abs(self.geometry.directions).max(initial=1e-300)
+        directions = self.geometry.directions[:, : 0 if self.turn.size else None]
+        directions = directions / np.abs(directions).max(initial=1e-300)
         basis = self._laid_out(self.basis, self.basis[:, : len(self.thresholds)], 0)
         thresholds = np.pad(self.thresholds, (0, self.basis.shape[1] - len(self.thresholds)))
         offsets = kernel_map.means @ self.projection @ basis + self._laid_out(
             thresholds, 0 * self.thresholds, 1
         )
-        parts = np.hstack([kernel_map.to_points, directions]), self.projection, basis, offsets
+        parts = np.hstack([kernel_map.to_points, directions]), self.projection, basis, offsets, self.turn
         return tuple(np.asfortranarray(part, kernel_map.dtype) for part in parts)
 
-    def margins(self, rows: Array) -> tuple[Array, Array]:
+    def margins(self, rows: Array, many: bool = False) -> tuple[Array, Array]:
         """The supervised and the geometric values whose signs are the code."""
         if len(rows) > _ROWS_AT_ONCE:
-            blocks = [self.margins(rows[span]) for span in spans(len(rows), _ROWS_AT_ONCE)]
+            blocks = [self.margins(rows[span], many) for span in spans(len(rows), _ROWS_AT_ONCE)]
             supervised, geometric = map(np.vstack, zip(*blocks, strict=True))
             return supervised, geometric
-        (linear, projection, basis, offsets), kernel_map = self._matrices, self.kernel_map
-        split = kernel_map.to_points.shape[1]
+        (linear, projection, basis, offsets, turn), kernel_map = self._matrices, self.kernel_map
+        split, bumps = kernel_map.to_points.shape[1], kernel_map.many_bumps if many else kernel_map.bumps
         with np.errstate(all="ignore"):  # a row near the end of float32's range may get any code
             projected = kernel_map.centred(rows) @ linear
-            margins = kernel_map.bumps(projected[:, :split]) @ projection @ basis - offsets
-        return margins, projected[:, split:]
+            margins = bumps(projected[:, :split]) @ projection @ basis - offsets
+            return margins, projected[:, : len(turn)] @ turn if turn.size else projected[:, split:]
 
     def encode(self, rows: Array) -> Array:
-        return _codes(*self.margins(rows))
+        return _codes(*self.margins(rows, many=len(rows) >= _ROWS_AT_ONCE))
 
     def probe(self, queries: Array) -> Arrays:
         """The codes, and what a mismatch in each supervised bit costs: more where the query is surer."""

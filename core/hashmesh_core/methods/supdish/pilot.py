@@ -13,6 +13,7 @@ from hashmesh_core.training.steps import Steps, agree
 # Anchors, and rows over all vertices. The choice of a scaling alone needs fewer than that of a ridge.
 FOR_RIDGE, FOR_SCALING = (500, 20_000), (200, 10_000)
 BITS = 32
+_SINGLE_RIDGE = 1e-8  # from here on it covers the rounding of the axes to float32
 RIDGES = 10.0 ** np.arange(-11, -1.9, 0.5)  # in units of rows × tr(M)
 
 
@@ -26,17 +27,18 @@ def try_map(site: Site, rows: Array, codes: Array, kernel_map: KernelMap, ridges
     """Of `ridges`, the one that predicts the `codes` of `rows` best, each left out of its own fit."""
     features = np.empty((len(rows), kernel_map.size), kernel_map.dtype)
     gram, target = np.zeros((kernel_map.size,) * 2), np.zeros((kernel_map.size, codes.shape[1]))
-    for span, chunk in site.chunks(rows):
-        features[span] = kernel_map(chunk)
-        wide = features[span].astype(np.float64)
+    for span, block in site.mapped(rows, kernel_map, kernel_map.size, kernel_map.dtype):
+        features[span], wide = block, block.astype(np.float64)
         gram += wide.T @ wide
         target += wide.T @ codes[span]
+
+    dtype = kernel_map.dtype if ridges.min() >= _SINGLE_RIDGE else np.float64
 
     def decompose(total: Arrays) -> Arrays:
         values, axes = np.linalg.eigh(from_triangle(total["gram"]))
         added = ridges * total["rows"] * kernel_map.total_variance()
         return {
-            "axes": axes,
+            "axes": axes.astype(dtype),
             "gains": 1 / (np.maximum(values, 0) + added[:, None]),
             "target": axes.T @ total["target"],
         }
@@ -47,7 +49,7 @@ def try_map(site: Site, rows: Array, codes: Array, kernel_map: KernelMap, ridges
     losses = np.zeros(len(ridges))
     for span in spans(len(rows), CHUNK_ROWS):
         site.check()
-        rotated = features[span] @ fit["axes"]
+        rotated = (features[span] @ fit["axes"]).astype(np.float64, copy=False)
         leverages = rotated**2 @ fit["gains"].T
         for trial, gains in enumerate(fit["gains"]):
             fitted = rotated @ (gains[:, None] * fit["target"]) * codes[span]

@@ -9,6 +9,7 @@ from hashmesh_core.model import Settings
 
 # The paper's ten iterations, λ and β are the defaults already.
 _PAPER = {"anchors": 1000, "early_stop": False, "scaling": "raw"}
+_NEGLIGIBLE_FIT_WEIGHT = 1e-5
 
 
 class SupdishSettings(Settings):
@@ -24,6 +25,11 @@ class SupdishSettings(Settings):
     width: float = pydantic.Field(1.0, ge=0.01, le=100)
     classifier_ridge: float = pydantic.Field(1.0, ge=1e-6)  # λ
     fit_weight: float = pydantic.Field(1e-5, ge=0)  # β
+
+    @property
+    def fits_once(self) -> bool:
+        """Whether C waits for the last B. Under a negligible β it could only break ties in B."""
+        return self.early_stop and self.fit_weight <= _NEGLIGIBLE_FIT_WEIGHT
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -1,9 +1,9 @@
-"""All that training needs of a site's labelled rows: G, and the sum of φ over each set of labels."""
+"""All that training needs of a site's labelled rows: G, and the products of φ with the codes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from hashmesh_core.arrays import Array, spans
 from hashmesh_core.methods.supdish.features import KernelMap
@@ -16,50 +16,64 @@ _CHECKED = 128
 
 
 class FeatureSums:
-    """`sets` numbers the label set of each of `rows`. Rows of one set share a code, so with F, the
-    (sets, features) sums, H is FᵀB and no iteration reads a row. If F is too large, each use reads them.
+    """`sets` numbers the label set of each of `rows`. The first pass over the rows also forms `gram`.
+
+    Rows of one set share a code, so with F, the (sets, features) sums, H is FᵀB. If H is wanted `often`
+    and F is small enough to keep, no later use reads a row.
 
     `ridge` is what each row will add to the diagonal of G, and so how much rounding G can bear.
     """
 
-    def __init__(self, site: Site, rows: Array, sets: Array, kernel_map: KernelMap, ridge: float) -> None:
+    def __init__(
+        self, site: Site, rows: Array, sets: Array, kernel_map: KernelMap, ridge: float, often: bool
+    ) -> None:
         self._site, self._rows, self._sets, self._kernel_map = site, rows, sets, kernel_map
+        self._ridge, self._first_pass = ridge, True
         self.counts = np.bincount(sets)
-        size = kernel_map.size
-        kept = np.zeros((len(self.counts), size)) if len(self.counts) * size <= _KEPT_VALUES else None
-        self.gram = np.zeros((size, size))
-        for span, chunk in site.chunks(rows):
-            features = kernel_map(chunk)
-            if features.dtype == np.float32 and not rounding(features) <= 0.5 * ridge * len(chunk):
-                features = features.astype(np.float64)
-            _add_lower_gram(self.gram, features)
-            if kept is not None:
-                present, sums = _by_set(sets[span], features)
-                kept[present] += sums
-        mirrored(self.gram)
-        self._kept = kept
+        self.gram = np.zeros((kernel_map.size, kernel_map.size))
+        self._kept = None
+        if often and len(self.counts) * kernel_map.size <= _KEPT_VALUES:
+            self._kept = self._by_set(kernel_map.size, lambda features: features)
 
-    def _parts(self) -> Iterator[tuple[Array | slice, Array]]:
-        """Terms that add up to F, each with the sets that it covers."""
-        if self._kept is not None:
-            yield slice(None), self._kept
-            return
-        for span, chunk in self._site.chunks(self._rows):
-            yield _by_set(self._sets[span], self._kernel_map(chunk).astype(np.float64))
+    def _features(self) -> Iterator[tuple[Array, Array]]:
+        """Blocks of φ, each after the sets of its rows."""
+        kernel_map = self._kernel_map
+        for span, features in self._site.mapped(self._rows, kernel_map, kernel_map.size, kernel_map.dtype):
+            if features.dtype == np.float32 and not rounding(features) <= 0.5 * self._ridge * len(features):
+                features = features.astype(np.float64)
+            if self._first_pass:
+                _add_lower_gram(self.gram, features)
+            yield self._sets[span], features
+        if self._first_pass:
+            mirrored(self.gram)
+            self._first_pass = False
+
+    def _by_set(self, width: int, values_of: Callable[[Array], Array]) -> Array:
+        sums = np.zeros((len(self.counts), width))
+        for sets, features in self._features():
+            present, places = np.unique(sets, return_inverse=True)
+            members = scipy.sparse.csr_array(
+                (np.ones(len(sets), features.dtype), (places, np.arange(len(sets))))
+            )
+            sums[present] += members @ values_of(features)
+        return sums
 
     def target(self, codes: Array) -> Array:
         """H, for one row of `codes` a set."""
         target = np.zeros((self._kernel_map.size, codes.shape[1]))
-        for present, sums in self._parts():
-            target += sums.T @ codes[present]
+        if self._kept is not None:
+            return np.matmul(self._kept.T, codes, out=target)
+        for sets, features in self._features():
+            target += features.T @ codes[sets].astype(features.dtype)
         return target
 
     def mean_margins(self, projection: Array) -> Array:
         """φC, averaged over the rows of each set."""
-        margins = np.zeros((len(self.counts), projection.shape[1]))
-        for present, sums in self._parts():
-            margins[present] += sums @ projection
-        return margins / self.counts[:, None]
+        if self._kept is None:
+            sums = self._by_set(projection.shape[1], lambda features: features @ projection)
+        else:
+            sums = self._kept @ projection
+        return sums / self.counts[:, None]
 
 
 def rounding(features: Array) -> float:
@@ -78,9 +92,3 @@ def _add_lower_gram(gram: Array, features: Array) -> None:
         panel = features[:, span]
         gram[span, span] += panel.T @ panel
         gram[span, : span.start] += panel.T @ features[:, : span.start]
-
-
-def _by_set(sets: Array, features: Array) -> tuple[Array, Array]:
-    present, places = np.unique(sets, return_inverse=True)
-    members = sparse.csr_array((np.ones(len(sets), features.dtype), (places, np.arange(len(sets)))))
-    return present, members @ features

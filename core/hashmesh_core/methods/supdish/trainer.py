@@ -8,7 +8,7 @@ from hashmesh_core.errors import ConflictError
 from hashmesh_core.methods.itq import Rotation
 from hashmesh_core.methods.supdish import pilot
 from hashmesh_core.methods.supdish.alternation import Alternation
-from hashmesh_core.methods.supdish.codes import code_book, first_codes, indicator, thresholds
+from hashmesh_core.methods.supdish.codes import code_book, first_codes, indicator, rarest_labels, thresholds
 from hashmesh_core.methods.supdish.features import KernelMap
 from hashmesh_core.methods.supdish.hasher import SupervisedHasher
 from hashmesh_core.methods.supdish.settings import SupdishSettings
@@ -23,7 +23,6 @@ _FEWEST_ANCHORS, _MOST_ANCHORS = 500, 4000
 _LARGE, _RIDGE_WHEN_LARGE = 50_000, 1e-8
 _ROWS_AN_ANCHOR = 100  # more rows than this improve C no further
 _SETTLED = 0.005  # share of the bits of B that still change
-_NEGLIGIBLE_FIT_WEIGHT = 1e-5  # up to this β, C could only break ties in B, so it waits for the last B
 _ROTATIONS = 10
 _EMPHASIS = (0.7, 1.6)  # more would help the known classes little and harm the unknown ones
 
@@ -46,8 +45,8 @@ def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
         )
     limits.at_most(len(names), limits.TRAINING_LABELS, "labels to train on")
     labels = indicator(own.sets, names)
-    n_rows = yield from _total(len(rows))
-    labels_a_row = (yield from _total(np.diff(labels.indptr) @ np.bincount(own.index))) / n_rows
+    n_rows, n_uses = yield from _totals(len(rows), np.diff(labels.indptr) @ np.bincount(own.index))
+    labels_a_row = n_uses / n_rows
     codes = first_codes(labels, code_book(len(names), settings.bits, seed))
 
     geometric_bits = max(64, -(-settings.bits // 8) * 8)
@@ -59,18 +58,21 @@ def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
     n_anchors = settings.anchors or min(_MOST_ANCHORS, max(_FEWEST_ANCHORS, n_rows))
     kernel_map = KernelMap.draw(space, n_anchors, settings.width, seed)
     share = max(_LARGE, _ROWS_AN_ANCHOR * n_anchors) / n_rows
-    sample = site.sample_groups(own.index, share, privacy.ROWS_A_LABEL_IN_ALL, seed)
-    sums = FeatureSums(site, rows[sample], own.index[sample], kernel_map, ridge * kernel_map.total_variance())
-    n_rows = yield from _total(len(sample))
-    state = Alternation(site, settings, sums, n_rows, labels, codes, kernel_map, ridge)
+    # Only privacy needs every set of labels, and keeping the many rare ones would skew the sample.
+    groups = own.index if site.secret else rarest_labels(labels, np.bincount(own.index))[own.index]
+    sample = site.sample_groups(groups, share, privacy.ROWS_A_LABEL_IN_ALL, seed)
+    used, sets = np.unique(own.index[sample], return_inverse=True)
+    a_row = ridge * kernel_map.total_variance()
+    sums = FeatureSums(site, rows[sample], sets, kernel_map, a_row, not settings.fits_once)
+    (n_rows,) = yield from _totals(len(sample))
+    state = Alternation(site, settings, sums, n_rows, labels[used], codes[used], kernel_map, ridge)
     yield from state.share_codes()
-    yield Report("gram")
     for number in range(1, settings.iterations + 1):
         yield Iteration(number)
         yield from state.w_step()
         settled = (yield from state.b_step()) <= _SETTLED * n_rows * settings.bits
         last = (settled and settings.early_stop) or number == settings.iterations
-        if last or not settings.early_stop or settings.fit_weight > _NEGLIGIBLE_FIT_WEIGHT:
+        if last or not settings.fits_once:
             yield from state.c_step()
         if last:
             break
@@ -79,22 +81,27 @@ def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
     rotation = Rotation(site, space, centre.n_rows, geometric_bits, seed)
     for _ in range(_ROTATIONS):
         yield from rotation.improve()
+    geometry = rotation.hasher()
     yield Report("geometry")
     return SupervisedHasher(
         kernel_map,
         projection,
         state.basis,
         thresholds(settings.bits, len(names)),
-        rotation.hasher(),
+        geometry,
         geometric_bits,
         column_weights=space.scale**2 / (2 * space.total_variance),
         emphasis=np.array(_EMPHASIS) * labels_a_row**2,  # one label of several moves few bits
         uniform=settings.consensus != "local",
+        turn=space.turn_to(geometry.directions) if geometric_bits <= COMPONENTS else np.zeros((0, 0)),
     )
 
 
-def _total(count: int) -> Steps[int]:
-    return round(float((yield from agree("labels", {"count": np.array(count)}))["count"]))
+def _totals(*counts: int) -> Steps[list[int]]:
+    return [
+        round(total)
+        for total in (yield from agree("labels", {"counts": np.array(counts)}))["counts"].tolist()
+    ]
 
 
 def _choose(
