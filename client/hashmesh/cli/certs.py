@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from hashmesh.cli import output
 from hashmesh.cli.options import AsJson
-from hashmesh_core.errors import ConflictError
 from hashmesh_topology.addresses import split_address
 
 app = typer.Typer(help="Make certificates for mutual TLS.", no_args_is_help=True)
@@ -31,20 +30,16 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Make an authority, and certificates for a coordinator (at any --host) and an admin."""
-    from hashmesh_services import authority, tls
+    from hashmesh.deploy.certificates import COORDINATOR, parties
+    from hashmesh_services import authority
     from hashmesh_topology.files import read_topology
 
     addresses = read_topology(topology).addresses if topology else {}
-    if taken := addresses.keys() & {"coordinator", "admin", tls.AUTHORITY, authority.AUTHORITY_KEY}:
-        raise ConflictError(f"a vertex called {min(taken)} would share its folder with another certificate")
+    roles, called = parties(addresses), {name: [split_address(at)[0]] for name, at in addresses.items()}
+    called[COORDINATOR] = hosts or []
     authority.create_authority(folder)
     made = [
-        authority.issue(folder, "coordinator", "coordinator", days, hosts=hosts or []),
-        authority.issue(folder, "admin", "admin", days),
-        *(
-            authority.issue(folder, name, "vertex", days, hosts=[split_address(address)[0]])
-            for name, address in addresses.items()
-        ),
+        authority.issue(folder, name, role, days, hosts=called.get(name, ())) for name, role in roles.items()
     ]
     _report(made, as_json)
     output.remark(
