@@ -98,7 +98,7 @@ class MeshService:
             ):
                 raise _DisagreesError
             queries, feedback = checked_queries(request, plan.options.k, schema)
-            probes = arrays_from_proto(request.probes) if wanted.model else {}
+            probes = arrays_from_proto(request.probes) if wanted.model and request.probes else {}
             if probes:
                 view.models[serving.model].check_probes(probes, len(queries))
             return view.search(allowed, queries, plan.options, wanted.model, probes, feedback)

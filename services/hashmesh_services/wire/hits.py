@@ -25,10 +25,10 @@ def merged(parts: Sequence[data_pb2.PackedHits], k: int) -> data_pb2.PackedHits:
     """The best hits of several parts, each a vertex's or merged itself. Ties go by the vertices' names."""
     if len(parts) == 1:
         return parts[0]
-    each, names = [part.scores for part in parts], [name for part in parts for name in part.vertices[:]]
-    scores, vertices = np.frombuffer(b"".join(each), "<f8"), sorted(names)
-    holders = None if len(names) == len(parts) and names == vertices else _holders(parts, names)
-    if holders is not None and names != vertices:
+    scores, holders = np.frombuffer(b"".join([part.scores for part in parts]), "<f8"), _holders(parts)
+    vertices = sorted(names := [name for part in parts for name in part.vertices[:]])
+    if names != vertices:
+        holders = np.argsort(sorted(range(len(names)), key=names.__getitem__))[holders]
         counts, winners = _interleaved(parts, scores, holders, k)
     elif len(parts[0].counts) == 8:  # one query
         winners = scores.argsort(kind="stable")[:k]
@@ -36,10 +36,6 @@ def merged(parts: Sequence[data_pb2.PackedHits], k: int) -> data_pb2.PackedHits:
     else:
         totals, winners = merge([np.frombuffer(part.counts, "<i8") for part in parts], [scores], k)
         counts = totals.tobytes()
-    if holders is None:
-        places = np.array(list(accumulate(map(len, each)))).searchsorted(8 * winners, "right")
-    else:
-        places = holders[winners]
 
     def of_winners(packed: list[bytes]) -> bytes:
         return picked(b"".join(packed), winners)
@@ -55,17 +51,20 @@ def merged(parts: Sequence[data_pb2.PackedHits], k: int) -> data_pb2.PackedHits:
         if told
         else b"",
         vertices=vertices,
-        vertex_index=places.tobytes(),
+        vertex_index=holders[winners].tobytes(),
     )
 
 
-def _holders(parts: Sequence[data_pb2.PackedHits], names: list[str]) -> Array:
-    """Each hit's vertex, as a place among the parts' `names` once they are sorted."""
-    own = b"".join([part.vertex_index or bytes(len(part.scores)) for part in parts])
-    firsts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])])
-    places = np.frombuffer(own, "<i8") + firsts.repeat([len(part.scores) // 8 for part in parts])
-    ranks: Array = np.argsort(sorted(range(len(names)), key=names.__getitem__))
-    return ranks.take(places)
+def _holders(parts: Sequence[data_pb2.PackedHits]) -> Array:
+    """Each hit's vertex, as a place among the parts' vertices laid end to end."""
+    runs, first = [], 0
+    for part in parts:
+        if own := part.vertex_index:
+            runs.append((np.frombuffer(own, "<i8") + first).tobytes())
+        else:
+            runs.append(first.to_bytes(8, "little") * (len(part.scores) // 8))
+        first += len(part.vertices)
+    return np.frombuffer(b"".join(runs), "<i8")
 
 
 def _interleaved(
