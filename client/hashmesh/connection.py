@@ -5,13 +5,15 @@ from typing import Any
 
 import grpc
 
-from hashmesh_core.errors import ConflictError, Error, UnavailableError
+from hashmesh_core.errors import ConflictError, Error, InvalidInputError, UnavailableError, shown
 from hashmesh_proto.v1 import coordinator_pb2_grpc, site_pb2_grpc
 from hashmesh_services.channels import Deadline, open_channel, retrying
 from hashmesh_services.lines import SPARE_SECONDS, Lines
 from hashmesh_services.status_codes import was_answered
 from hashmesh_services.tls import Tls
 
+MOST_SECONDS = 24 * 3600.0
+_SECONDS = 10.0
 _PATIENCE_SECONDS = 2  # outlasts a coordinator's restart, yet a wrong address is told soon
 _ONLY_ONCE = ("Rollback", "ImportModel")  # a second would change which model is the previous one
 
@@ -19,7 +21,12 @@ _ONLY_ONCE = ("Rollback", "ImportModel")  # a second would change which model is
 class Connection:
     """Starts by taking the server for a coordinator. A vertex says that it has no such service."""
 
-    def __init__(self, address: str, tls: Tls | None) -> None:
+    def __init__(self, address: str, tls: Tls | None, timeout: float | None) -> None:
+        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout <= MOST_SECONDS):
+            raise InvalidInputError(
+                f"timeout must be seconds, above 0 and at most a day, not {shown(timeout)}"
+            )
+        self._timeout = timeout
         self._address, self._secure = address, tls is not None
         self._channel = open_channel(address, tls)
         self._coordinator = coordinator_pb2_grpc.CoordinatorServiceStub(self._channel)
@@ -32,17 +39,22 @@ class Connection:
         self._closed = True
         self._channel.close()
 
-    def call(self, method: str, request: object, seconds: float) -> Any:
-        return self._retrying(method, seconds, lambda rpc, timeout: rpc(request, timeout=timeout))
+    def call(self, method: str, request: object, more_seconds: float = 0) -> Any:
+        """`more_seconds` are allowed beyond the default timeout, but not beyond the user's."""
+        return self._unary(method, request, self._timeout or _SECONDS + more_seconds)
 
-    def search_once(self, request: object, seconds: float) -> Any:
+    def search_once(self, request: object) -> Any:
         """A search of one query that every vertex must answer."""
+        seconds = self._timeout or _SECONDS
         deadline = Deadline(seconds)
         if seconds > SPARE_SECONDS and not self._closed:
             line = self._lines.send(self._stub.SearchStream, request)
             if line and (reply := self._lines.receive(line)):
                 return reply
-        return self._lines.plainly(lambda: self.call("Search", request, deadline.remaining()))
+        return self._lines.plainly(lambda: self._unary("Search", request, deadline.remaining()))
+
+    def _unary(self, method: str, request: object, seconds: float) -> Any:
+        return self._retrying(method, seconds, lambda rpc, timeout: rpc(request, timeout=timeout))
 
     def upload(self, method: str, pieces: Callable[[], Iterator[object]], seconds: float) -> Any:
         return self._retrying(method, seconds, lambda rpc, timeout: rpc(pieces(), timeout=timeout))

@@ -13,11 +13,13 @@ from hashmesh_store.items import metadata_from_json
 
 
 def search_result(
-    replies: Sequence[data_pb2.SearchResponse], with_metadata: bool, asked_mode: str
+    replies: Sequence[data_pb2.SearchResponse], request: data_pb2.SearchRequest
 ) -> results.SearchResult:
     missing = sorted({name for reply in replies for name in reply.missing[:]})
-    mode, model = (replies[0].mode, replies[0].model) if replies else (asked_mode, "")
-    result = results.SearchResult([], [], [], [], [] if with_metadata else None, missing, mode, model or None)
+    mode, model = (replies[0].mode, replies[0].model) if replies else (request.mode, "")
+    result = results.SearchResult(
+        [], [], [], [], [] if request.include_metadata else None, missing, mode, model or None
+    )
     for reply in replies:
         found = Found(reply.packed)
         result.ids.extend(found.by_query(found.ids))

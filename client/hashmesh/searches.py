@@ -1,14 +1,17 @@
-"""A search's queries and examples, as messages."""
+"""A search: its queries and examples as messages, all answered under one model."""
 
 from collections.abc import Iterable
 from copy import copy
 from numbers import Integral
 from typing import Any, cast
 
-from hashmesh.results import Stored
+from hashmesh import replies
+from hashmesh.connection import Connection
+from hashmesh.fields import vertex_name
+from hashmesh.results import SearchResult, Stored
 from hashmesh_core import limits
 from hashmesh_core.arrays import Array, spans
-from hashmesh_core.errors import InvalidInputError, shown
+from hashmesh_core.errors import InvalidInputError, UnavailableError, shown
 from hashmesh_core.vectors import as_matrix, check_values, narrowed
 from hashmesh_proto.v1 import data_pb2
 from hashmesh_services.wire.arrays import array_to_proto
@@ -16,20 +19,37 @@ from hashmesh_store.items import as_name
 
 ITEMS_A_REPLY = 512  # with the largest vectors and metadata, these still fit a message
 _QUERIES_A_CALL = 512
+_SECONDS_A_QUERY = 0.05
 
 
-def vertex_name(vertex: str | None) -> str:
-    return "" if vertex is None else as_name(vertex, "a vertex's name")
+def run(
+    connection: Connection,
+    request: data_pb2.SearchRequest,
+    asked: list[str] | Array,
+    vertex: str | None,
+    relevant: Any,
+    irrelevant: Any,
+) -> SearchResult:
+    """`request` has all but the ids or vectors that are `asked`, and the examples."""
+    messages = _messages(request, asked, vertex, relevant, irrelevant)
+    if len(asked) == 1 and not request.allow_partial:
+        return replies.search_result([connection.search_once(messages[0])], request)
+    seconds = _SECONDS_A_QUERY * len(asked) / max(1, len(messages))
+    for _ in range(3):  # a new model may be switched in between two messages
+        answered = [connection.call("Search", message, seconds) for message in messages]
+        if len({reply.model for reply in answered}) <= 1:
+            return replies.search_result(answered, request)
+    raise UnavailableError("the model kept changing during the search")
 
 
-def messages(
+def _messages(
     request: data_pb2.SearchRequest,
     asked: list[str] | Array,
     vertex: str | None,
     relevant: Any,
     irrelevant: Any,
 ) -> list[data_pb2.SearchRequest]:
-    """`request` with the ids or vectors that are `asked`, cut so that each reply fits a message."""
+    """Cut so that each reply fits a message."""
     examples: dict[str, Any] = {"relevant": _examples(relevant), "irrelevant": _examples(irrelevant)}
     refined = any(examples.values())
     if refined and len(asked) != 1:

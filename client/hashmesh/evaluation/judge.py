@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from hashmesh.client import Client, Where
+from hashmesh.client import Client
 from hashmesh.evaluation.holdout import Queries
+from hashmesh.fields import Where
 from hashmesh.results import SearchResult
 from hashmesh_core import limits, metrics
 from hashmesh_core.arrays import Array

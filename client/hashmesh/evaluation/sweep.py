@@ -7,13 +7,14 @@ from itertools import product
 import numpy as np
 
 from hashmesh import splits
-from hashmesh.client import Client, Where
+from hashmesh.client import Client
 from hashmesh.cluster import LocalCluster
 from hashmesh.evaluation.bench import SAMPLE, Bench, cost_of, rewire
 from hashmesh.evaluation.holdout import Holdout, Queries
 from hashmesh.evaluation.judge import Judge, Score
 from hashmesh.evaluation.rows import Findings, Row, Setup
 from hashmesh.evaluation.variants import Variant, modes_for
+from hashmesh.fields import Where
 from hashmesh_core import limits
 from hashmesh_core.errors import ConflictError, Error, InvalidInputError, NotFoundError, shown
 from hashmesh_core.model import find_method
