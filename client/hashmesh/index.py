@@ -3,22 +3,22 @@
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hashmesh.contents import Contents
 from hashmesh.results import ModelInfo, Neighbours, Training
 from hashmesh.threads import Threads, blas_threads
 from hashmesh_core.arrays import Array, Growing, under_prefix, with_prefix
 from hashmesh_core.engine import Encoded, Engine
-from hashmesh_core.errors import ConflictError, InvalidInputError, NotFoundError
-from hashmesh_core.feedback import Feedback
+from hashmesh_core.errors import ConflictError, InvalidInputError
 from hashmesh_core.hits import Hits, SearchOptions
 from hashmesh_core.labels import LabelColumn, Labels
-from hashmesh_core.model import NO_LABELS_NOTE, Model, Recipe, resolve_mode
+from hashmesh_core.model import NO_LABELS_NOTE, Model, Recipe
 from hashmesh_core.quality import Hit, held_out_quality
 from hashmesh_core.rowset import RowSet
 from hashmesh_core.scaling import Spread
@@ -30,30 +30,6 @@ from hashmesh_store.attributes import Attributes
 from hashmesh_store.files import replacing
 from hashmesh_store.filters import Filter
 from hashmesh_store.items import as_labels, as_metadata, check_length
-
-
-@dataclass(frozen=True)
-class _Contents:
-    """The index at one moment, so that a search needs no lock."""
-
-    schema: Schema
-    engine: Engine
-    vectors: Array
-    rows: RowSet
-    encoded: Encoded | None = None
-    prepared: set[str] = field(default_factory=set, init=False)  # modes whose searcher has all the rows
-
-    def examples(self, given: Any) -> list[Array]:
-        if given is None:
-            return []
-        return [*map(self._example, given if isinstance(given, Iterable) else [given])]
-
-    def _example(self, given: Any) -> Array:
-        if not isinstance(given, int | np.integer):
-            return self.schema.accept([given], "the values of an example")[0]  # type: ignore[no-any-return]
-        if not 0 <= given < len(self.vectors):
-            raise NotFoundError(f"there is no row {given}; the index has {len(self.vectors):,}")
-        return self.vectors[given]  # type: ignore[no-any-return]
 
 
 class Index:
@@ -69,7 +45,7 @@ class Index:
         self._extractor = ""
         self._threads = Threads(threads)
         self._lock = threading.Lock()
-        self._contents: _Contents | None = None
+        self._contents: Contents | None = None
         self._vectors = Growing(np.uint8)
         self._labels, self._attributes = LabelColumn(), Attributes()
         self._metadata: list[str] = []
@@ -96,11 +72,16 @@ class Index:
             self._scale = Spread().add(matrix).scale()
         return Schema(matrix.shape[1], self.metric, self._extractor, self._scale)
 
+    def _empty(self, schema: Schema) -> Contents:
+        """Rows are kept as bytes, which are quicker to read, for as long as that loses nothing."""
+        self._vectors = Growing(np.uint8, schema.dimension)
+        return Contents(schema, Engine(schema), self._vectors.values, RowSet(0), self._threads)
+
     def _append(self, matrix: Array, labels: Labels, metadata: list[str]) -> None:
         schema = self._contents.schema if self._contents else self._first_schema(matrix)
         rows = schema.accept(matrix)
-        contents = self._contents or _Contents(schema, Engine(schema), rows[:0], RowSet(0))
-        if not len(contents.vectors) or (contents.vectors.dtype == np.uint8 and not fits_bytes(rows)):
+        contents = self._contents or self._empty(schema)
+        if contents.vectors.dtype == np.uint8 and not fits_bytes(rows):
             self._vectors = Growing(rows.dtype, schema.dimension)
             self._vectors.append(contents.vectors)
         if contents.encoded:
@@ -178,10 +159,7 @@ class Index:
                     raise InvalidInputError(
                         f"the model takes {model.schema}, but the index has another metric or scale"
                     )
-                self._vectors = Growing(np.uint8, model.schema.dimension)
-                self._contents = _Contents(
-                    model.schema, Engine(model.schema), self._vectors.values, RowSet(0)
-                )
+                self._contents = self._empty(model.schema)
             schema = self._contents.schema
         with blas_threads(self._threads.count):
             self._serve(
@@ -208,32 +186,25 @@ class Index:
         `recall` is the share of the true hits that `nearest` aims for. `relevant` and `irrelevant` are
         feedback on a single query: each example is a row number or a vector.
         """
-        options = SearchOptions(k, mode, radius, recall)
-        contents, allowed = self._select(Filter.parse(where))
-        if contents is None:
-            return Neighbours.of(Hits.empty(len(as_matrix(queries, "queries")), 0), radius)
-        matrix, encoded = contents.schema.accept(queries, "queries"), contents.encoded
-        marked = contents.examples(relevant), contents.examples(irrelevant)
-        feedback = [Feedback.of(contents.schema, *marked)] if any(marked) else []
-        if feedback and len(matrix) != 1:
-            raise InvalidInputError(f"feedback goes with one query, not with {len(matrix)}")
-        mode = resolve_mode(mode, contents.schema, encoded.model if encoded else None)
-        if encoded and mode != "exact" and mode not in contents.prepared:
-            encoded.modes.add(mode)
-            with blas_threads(self._threads.count):
-                encoded.prepare(contents.vectors)
-            contents.prepared.add(mode)
-        probing = encoded and mode != "exact" and encoded.model.hasher.probes_in(mode)
+        contents, search = self._contents, None
+        plain, arguments = where is relevant is irrelevant is None, (type(k), k, mode, radius, recall)
+        if contents and plain:
+            try:
+                search = contents.searches.get(arguments)
+            except TypeError:  # such as a list for k, which gets its own error below
+                plain = False
+        if search is None or contents is None:
+            options = SearchOptions(k, mode, radius, recall)
+            contents, allowed = self._select(Filter.parse(where))
+            if contents is None:
+                return Neighbours.of(Hits.empty(len(as_matrix(queries, "queries")), 0), radius)
+            search = contents.search(options, allowed, relevant, irrelevant)
+            if plain:
+                contents.keep(arguments, search)
+        matrix = contents.schema.accept(queries, "queries")
+        return Neighbours.of(search.one(matrix) if len(matrix) == 1 else search.batch(matrix), radius)
 
-        def search(some: Array) -> Hits:
-            return contents.engine.search(contents.vectors, allowed, encoded, some, options, None, feedback)
-
-        if len(matrix) == 1 and not feedback and not probing:
-            return Neighbours.of(search(matrix), radius)  # limiting BLAS would take as long
-        with blas_threads(1):
-            return Neighbours.of(self._threads.search(matrix, search), radius)
-
-    def _select(self, where: Filter | None) -> tuple[_Contents | None, RowSet]:
+    def _select(self, where: Filter | None) -> tuple[Contents | None, RowSet]:
         contents = self._contents
         if contents is None or where is None:
             return contents, contents.rows if contents else RowSet(0)

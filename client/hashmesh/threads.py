@@ -1,12 +1,11 @@
 """How many threads an index uses, its BLAS calls included."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -30,29 +29,30 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-_lock = threading.Lock()
-_users = 0
-_before: list[int] = []
-
-
-@contextmanager
-def blas_threads(count: int) -> Iterator[None]:
+class blas_threads:
     """The limit is the whole process's, so the first to come sets it and the last to go restores it."""
-    global _users, _before
-    with _lock:
-        if not _users:
-            _before = [library.get_num_threads() for library in _libraries()]
-            for library in _libraries():
-                library.set_num_threads(count)
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                for library, before in zip(_libraries(), _before, strict=True):
-                    library.set_num_threads(before)
+
+    _lock, _users = threading.Lock(), 0
+    _changed: ClassVar[list[tuple[Any, int]]] = []
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                for library in _libraries():
+                    if (before := library.get_num_threads()) != self._count:
+                        library.set_num_threads(self._count)
+                        self._changed.append((library, before))
+            blas_threads._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            blas_threads._users -= 1
+            while self._changed and not self._users:
+                library, before = self._changed.pop()
+                library.set_num_threads(before)
 
 
 class Threads:

@@ -1,14 +1,15 @@
 """Search over one shard's rows in any mode. A vertex and `Index` both end up here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 
 from hashmesh_core.arrays import Array, Arrays, Growing
 from hashmesh_core.errors import InvalidInputError
 from hashmesh_core.feedback import Feedback, refined
-from hashmesh_core.hits import Hits, SearchOptions
+from hashmesh_core.hits import Find, Hits, SearchOptions
 from hashmesh_core.model import Model, resolve_mode
 from hashmesh_core.partitions import Workspace
 from hashmesh_core.rowset import RowSet
@@ -61,37 +62,55 @@ class Engine:
         feedback: Sequence[Feedback] = (),
     ) -> Hits:
         """`feedback` is empty, or has an entry for each query."""
-        mode = resolve_mode(options.mode, self._schema, encoded.model if encoded else None)
-        rows = Rows(self._schema, vectors, allowed, options.recall, options.radius)
+        mode = self.mode(options, encoded)
         if not allowed.count or not len(queries):
             return Hits.empty(len(queries), 0)
         if not any(feedback):
-            return self._plain(rows, encoded, mode, queries, options.k, probes).within(options.radius)
+            return self.prepared(vectors, allowed, encoded, options, probes)(queries)
 
         def plain(rows: Rows, queries: Array, k: int) -> Hits:
-            return self._plain(rows, encoded, mode, queries, k)
+            return self._plain(rows, encoded, mode, k)(queries)
 
-        rows = replace(rows, radius=None)
+        rows = Rows(self._schema, vectors, allowed, options.recall)
         each = [
             refined(rows, plain, mode, *asked, options.k) for asked in zip(queries, feedback, strict=True)
         ]
         return Hits.stacked(each).within(options.radius)
 
-    def _plain(
+    def mode(self, options: SearchOptions, encoded: Encoded | None) -> str:
+        """The mode that a search runs in. From now on, `encoded.prepare` builds for it."""
+        mode = resolve_mode(options.mode, self._schema, encoded.model if encoded else None)
+        if encoded and mode != "exact":
+            encoded.modes.add(mode)
+        return mode
+
+    def prepared(
         self,
-        rows: Rows,
+        vectors: Array,
+        allowed: RowSet,
         encoded: Encoded | None,
-        mode: str,
-        queries: Array,
-        k: int,
+        options: SearchOptions,
         probes: Arrays | None = None,
-    ) -> Hits:
+    ) -> Find:
+        """`search` for one or more queries without feedback, with what does not depend on them done."""
+        mode = self.mode(options, encoded)
+        if not allowed.count:
+            return lambda queries: Hits.empty(len(queries), 0)
+        rows = Rows(self._schema, vectors, allowed, options.recall, options.radius)
+        find = self._plain(rows, encoded, mode, options.k, probes)
+        return find if options.radius is None else lambda queries: find(queries).within(options.radius)
+
+    def _plain(
+        self, rows: Rows, encoded: Encoded | None, mode: str, k: int, probes: Arrays | None = None
+    ) -> Find:
         if self._packed:
-            return self._packed.follow(rows.vectors).nearest(queries, k, rows.allowed)
+            return partial(self._packed.follow(rows.vectors).nearest, k=k, allowed=rows.allowed)
         if encoded is None or mode == "exact":
-            return rows.exact(queries, k)
-        encoded.modes.add(mode)
-        probes = probes or (encoded.model.probe(queries) if encoded.model.hasher.probes_in(mode) else {})
-        return encoded.searcher.search(
-            rows, encoded.codes.values[: len(rows.vectors)], queries, probes, mode, k
+            return partial(rows.exact, k=k)
+        model, searcher = encoded.model, encoded.searcher
+        if mode == "nearest" and (nearest := getattr(searcher, "nearest", None)):
+            return cast(Find, nearest(rows, k))
+        codes, probing = encoded.codes.values[: len(rows.vectors)], model.hasher.probes_in(mode)
+        return lambda queries: searcher.search(
+            rows, codes, queries, probes or (model.probe(queries) if probing else {}), mode, k
         )

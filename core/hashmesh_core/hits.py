@@ -1,6 +1,6 @@
 """What a search is asked, what it finds, and how the findings of several shards merge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -72,6 +72,9 @@ class Hits:
         if radius is None:
             return self
         return Hits(self.rows, self.scores, ((self.scores <= radius) & self.found()).sum(axis=1))
+
+
+Find = Callable[[Array], Hits]  # a search that lacks only its queries
 
 
 def merge(counts: Sequence[Array], scores: Sequence[Array], k: int) -> tuple[Array, Array]:

@@ -28,7 +28,9 @@ NO_LABELS_NOTE = "no labels were found, so the method is itq, and search goes by
 
 
 class Searcher(Protocol):
-    """It may also have `prepare(rows, codes, mode, workspace)`, to build things outside a search."""
+    """It may also have `prepare(rows, codes, mode, workspace)`, to build things outside a search, and
+    `nearest(rows, k)`, which gives a `Find` for that mode if it needs neither codes nor probes.
+    """
 
     def search(self, rows: Rows, codes: Array, queries: Array, probes: Arrays, mode: str, k: int) -> Hits:
         """The best `min(k, allowed)` rows. `codes` only ever grows between calls."""

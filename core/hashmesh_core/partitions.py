@@ -10,12 +10,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
-from hashmesh_core.arrays import Array, Arrays, spans
-from hashmesh_core.hits import Hits
+from hashmesh_core.arrays import Arrays, spans
+from hashmesh_core.hits import Find, Hits
 from hashmesh_core.rowset import RowSet
 
 if TYPE_CHECKING:
@@ -117,18 +118,20 @@ class Partitions(Generic[Part]):
         for name in set(workspace.names()) - {self._name(span) for span, _ in self.parts}:
             workspace.discard(name)
 
-    def search(self, rows: Rows, queries: Array, k: int, search: Callable[[Part, Rows], Hits]) -> Hits:
-        """The best `k` by the metric. `search` gets a partition and its rows, some of them allowed."""
+    def prepared(self, rows: Rows, k: int, prepared: Callable[[Part, Rows], Find]) -> Find:
+        """For the best `k` by the metric. `prepared` gets a partition and its rows, some of them allowed."""
         parts, n_rows = self.parts, len(rows.vectors)
         if len(parts) == 1 and parts[0][0].stop == n_rows:
-            return search(parts[0][1], rows)
-        found, covered = [], 0
+            return prepared(parts[0][1], rows)
+        finds, covered = [], 0
         for span, part in parts:
             if span.stop > n_rows:
                 break
             covered = span.stop
             if (own := rows.within(span)).allowed.count:
-                found.append((span.start, search(part, own)))
-        if (rest := rows.within(range(covered, n_rows))).allowed.count or not found:
-            found.append((covered, rest.exact(queries, k)))
-        return Hits.joined(found, k)
+                finds.append((span.start, prepared(part, own)))
+        if (rest := rows.within(range(covered, n_rows))).allowed.count or not finds:
+            finds.append((covered, partial(rest.exact, k=k)))
+        if len(finds) == 1 and not finds[0][0]:
+            return finds[0][1]
+        return lambda queries: Hits.joined([(first, find(queries)) for first, find in finds], k)

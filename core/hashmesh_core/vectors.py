@@ -64,14 +64,11 @@ def check_values(matrix: Array, metric: str | None, what: str = "vectors") -> No
 
 def _plainly_good(matrix: Array, metric: str | None) -> bool:
     """For one query, the full checks would take as long as the search."""
-    if matrix.dtype == np.uint8:
+    if matrix.dtype.char == "B":
         return metric != "cosine"
-    return (
-        matrix.dtype == np.float32
-        and len(matrix) == 1
-        and metric != "hamming"
-        and 0 < float(np.vdot(matrix, matrix)) < np.inf
-    )
+    if len(matrix) != 1 or metric == "hamming" or matrix.dtype.char not in "fd":
+        return False
+    return 1e-70 < float(np.vdot(matrix, matrix)) < 1e76  # so it is finite, and not all zeros, as float32
 
 
 def _require(good: Array, rows: Array, first_row: int, what: str, complaint: str) -> None:
@@ -84,11 +81,12 @@ def _require(good: Array, rows: Array, first_row: int, what: str, complaint: str
 
 def narrowed(matrix: Array) -> Array:
     """The two types that are stored and sent: bytes stay bytes, and the rest is float32."""
-    return np.ascontiguousarray(matrix, np.uint8 if matrix.dtype in (np.uint8, np.bool_) else np.float32)
+    return np.ascontiguousarray(matrix, np.uint8 if matrix.dtype.char in "B?" else np.float32)
 
 
 def fits_bytes(matrix: Array) -> bool:
-    return matrix.dtype == np.uint8 or bool((np.clip(np.floor(matrix), 0, 255) == matrix).all())
+    blocks = (matrix[span] for span in spans(len(matrix), 256))
+    return matrix.dtype == np.uint8 or all((np.clip(np.floor(rows), 0, 255) == rows).all() for rows in blocks)
 
 
 def as_scale(values: ArrayLike) -> tuple[float, ...]:
@@ -136,6 +134,10 @@ class Schema:
         return ", ".join(
             filter(None, [f"{self.dimension} dimensions", self.metric, self.extractor, scale or ""])
         )
+
+    @cached_property
+    def _one_row(self) -> tuple[tuple[int, ...], ...]:
+        return (1, self.dimension), (self.dimension,)
 
     @cached_property
     def multipliers(self) -> Array:
@@ -188,10 +190,10 @@ class Schema:
 
     def accept(self, values: ArrayLike, what: str = "vectors") -> Array:
         """`values`, checked against this schema, as contiguous uint8 or float32 rows."""
-        if type(values) is np.ndarray and values.shape in ((1, self.dimension), (self.dimension,)):
-            row = np.ascontiguousarray(values).reshape(1, -1)
+        if type(values) is np.ndarray and values.shape in self._one_row:
+            row = values if values.ndim == 2 else values[None]
             if _plainly_good(row, self.metric):
-                return row
+                return narrowed(row)
         matrix = as_matrix(values, what)
         if not len(matrix):
             return np.empty((0, self.dimension), np.uint8)

@@ -1,14 +1,18 @@
 """`nearest` through cells: its parts against plain NumPy, and its recall on queries that it never saw."""
 
+from functools import partial
+
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hashmesh
-from hashmesh_core.cells import kernels, products
-from hashmesh_core.cells.calibration import Plan
+from hashmesh_core.cells import products, selection, signs
 from hashmesh_core.cells.index import Cells, build
+from hashmesh_core.cells.locating import locate
+from hashmesh_core.cells.records import Map, Places, Plan
 from hashmesh_core.metrics import recall
 from hashmesh_core.partitions import Partitions, Workspace
 from hashmesh_core.rowset import RowSet
@@ -61,26 +65,61 @@ def test_locating_agrees_with_numpy(seed, dimension, n_cells, n_queries):
     axes, axis_steps = products.rounded(generator.normal(size=(64, dimension)), np.int8)
     centres = generator.normal(size=(n_cells, 64))
     lines, steps = products.rounded(centres, np.int16)
-    points, keys = kernels.locate(
-        *(queries, False, np.array([mean, np.full(dimension, 2.0)]), products.packed(axes), axis_steps),
-        *(products.packed(lines), np.array([steps, (centres**2).sum(axis=1), steps], np.float32)),
+    means = generator.normal(size=(n_cells, dimension)).astype(np.float32)
+    map_ = Map(
+        *(np.array([mean, np.full(dimension, 2.0)]), products.packed(axes), axis_steps, means),
+        *(
+            centres.astype(np.float32),
+            products.packed(lines),
+            np.array([steps, (centres**2).sum(axis=1)], np.float32),
+        ),
     )
+    places = Places.of(map_, n_queries)
+    locate(map_, np.zeros(n_cells, np.float32), False, queries, places)
     expected = 2 * (queries - mean) @ (axes * axis_steps[:, None]).T
-    np.testing.assert_allclose(points[:, :64], expected, atol=1e-3 * np.abs(expected).max())
-    np.testing.assert_allclose(keys.view(np.float32), distances(expected, centres, "l2") ** 2, rtol=2e-3)
+    np.testing.assert_allclose(places.points, expected, atol=1e-3 * np.abs(expected).max())
+    np.testing.assert_allclose(places.distances, distances(expected, centres, "l2") ** 2, rtol=2e-3)
+    assert (places.distances[range(n_queries), places.nearest] == places.distances.min(axis=1)).all()
 
 
-def test_both_estimates_are_close_to_the_distances():
-    vectors = clustered(3000)[0]
-    rows = Rows(Schema(40), vectors, RowSet(3000))
-    arrays = build(rows)
-    coarse, fine, found = Cells(arrays).trace(rows, vectors[:20], Plan(1e6, 3000, 3000).alone())[:3, :, :3000]
-    assert (np.sort(found) == np.arange(3000)).all()
-    true = np.take_along_axis(distances(vectors[:20], vectors, "l2"), found.astype(int), 1) ** 2
-    true *= arrays["columns"][1, 0] ** 2
-    np.testing.assert_allclose(fine, true, rtol=0.03, atol=1e-3)
-    assert abs(np.mean(coarse - true)) < 0.02 * true.mean()
-    assert np.std(coarse - true) < 0.1 * true.mean()
+@numba.njit
+def sums_of_signs(point, block):
+    tables, firsts = np.empty(4 * len(point), np.uint8), np.empty(len(point) // 32, np.int64)
+    sums = np.empty(64, np.uint16)
+    gain, shift = signs.write_tables(point, np.empty(len(point), np.int8), tables, firsts)
+    signs.sum_block(block, 0, 0, tables, firsts, sums, 0)
+    return gain, shift, sums
+
+
+@given(st.integers(0, 99), st.sampled_from([64, 96, 1024]), st.sampled_from([1, 5]))
+def test_table_lookups_agree_with_numpy(seed, width, power):
+    generator = np.random.default_rng(seed)
+    point, positive = generator.normal(size=width) ** power, generator.random((64, width)) < 0.5
+    positive[:2] = point > 0, point < 0  # the extremes must not wrap around
+    block = signs.in_blocks(np.packbits(positive, axis=1, bitorder="little"), np.arange(64))
+    gain, shift, sums = sums_of_signs(point.astype(np.float32), block)
+    np.testing.assert_allclose(
+        gain * sums + shift, (2 * positive - 1) @ point, atol=gain * width**0.5 * (1 + (power > 1) * 4)
+    )
+
+
+@given(st.lists(st.floats(0, 1e6, width=32), min_size=1, max_size=90), st.integers(1, 40))
+def test_selection_agrees_with_sorting(values, k):
+    values, best = np.array(values, np.float32), np.r_[-np.inf, np.full(k + 15, np.inf)].astype(np.float32)
+    for value in values:
+        selection.insert(best, k, value)
+    assert best[1 : 1 + min(k, len(values))].tolist() == sorted(values)[:k]
+    assert np.count_nonzero(values < selection.bound_for(values, k)) >= min(k, len(values))
+
+
+@pytest.mark.parametrize("apart", [1, 100])
+def test_wide_sieves_lose_nothing_and_the_default_ones_read_little(apart):
+    vectors, groups = clustered(12_100)
+    vectors += (apart - 1) * np.random.default_rng(1).normal(size=(30, 40)).astype(np.float32)[groups] / 2
+    rows, queries = Rows(Schema(40), vectors[100:], RowSet(12_000)), vectors[:100]
+    cells = Cells(build(rows))
+    assert (cells.trial(rows, queries, 10, Plan(30, 6, 4), None)[0] == rows.exact(queries, 10).scores).all()
+    assert cells.trial(rows, queries, 10, cells.plan(rows, 10)[0], None)[1] < 12_000 / 20
 
 
 @pytest.mark.parametrize(("k", "wanted"), [(10, 0.8), (10, 0.95), (10, 0.99), (1, 0.9), (150, 0.95)])
@@ -138,6 +177,12 @@ def test_recall_holds_for_new_queries_among_near_copies(n_families):
     assert share_found(indexed(rows), queries) >= 0.93
 
 
+def test_a_row_with_a_column_of_its_own_finds_itself():
+    rows = np.pad(clustered(6000)[0], ((0, 0), (0, 260)))
+    rows[range(260), range(40, 300)] = 3
+    assert indexed(rows).search(rows[:260], 1).ids[:, 0].tolist() == list(range(260))
+
+
 def test_a_query_far_from_all_rows_is_searched_exactly(large):
     index, queries = large
     queries = np.vstack([queries[:20], 1e6 * queries[:5], np.full((1, 40), 3e38)])
@@ -172,7 +217,7 @@ def test_partitions_cover_the_rows_once_and_resume(batches):
         assert covered == list(range(len(covered)))
         assert n_rows - len(covered) < 10
         assert len(workspace.names()) == len(first.parts)
-        found = first.search(rows, vectors[:1] + 40, 25, lambda part, own: own.exact(vectors[:1] + 40, 25))
+        found = first.prepared(rows, 25, lambda part, own: partial(own.exact, k=25))(vectors[:1] + 40)
         assert found.rows.tolist() == rows.exact(vectors[:1] + 40, 25).rows.tolist()
     assert all(len(span) <= 100 for span in built)
     built.clear()

@@ -76,7 +76,7 @@ def test_a_shortlist_survives_more_ties_than_its_buffer():
 )
 def test_exact_search_agrees_with_numpy_at_any_scale(seed, metric, kind, n_queries, k):
     generator = np.random.default_rng(seed)
-    shape = (generator.integers(13, 2500), generator.integers(2, 20))
+    shape = (generator.integers(13, 2500), generator.choice([2, 7, 16, 19, 70, 300]))
     if kind == "bytes":
         data = generator.integers(1, 5, shape, np.uint8)
     else:

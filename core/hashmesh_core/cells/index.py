@@ -1,112 +1,134 @@
 """One partition's cells: building them, and searching them to a wanted recall."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from hashmesh_core.arrays import Array, Arrays, spans, under_prefix, with_prefix
 from hashmesh_core.cells import calibration, kernels, layout
-from hashmesh_core.cells.calibration import Sample
+from hashmesh_core.cells.locating import locate
+from hashmesh_core.cells.records import Map, Places, Plan, Room, Slots
 from hashmesh_core.cells.selection import BARRED
-from hashmesh_core.hits import Hits
+from hashmesh_core.hits import Find, Hits
 from hashmesh_core.rowset import RowSet
-from hashmesh_core.scan import scoring
 from hashmesh_core.scan.exact import MATRIX_PRODUCT_FROM, Rows
 
 _PLANS_KEPT = 256
-_NO_TRACE = np.empty((0, 0, 0), np.float32)
-_CANDIDATES_AT_ONCE, _QUERIES_AT_ONCE = 1 << 20, 2048
+_QUERIES_AT_ONCE = 2048
+_BATCH_GAIN = 6  # of brute force as a matrix product
+_THINNING = 0.6  # under a filter that passes f of the rows evenly, a cell counts as f ** (1 - this)
+_FIRST = np.zeros(1, np.int64)
 
 
 class Cells:
     def __init__(self, arrays: Arrays) -> None:
-        self._arrays = arrays
-        self._space = [
-            arrays[name] for name in ("columns", "axes", "axis_steps", "centre_lines", "centre_terms")
-        ]
-        self._slots = arrays["centres"], arrays["signs"], arrays["offsets"], arrays["terms"]
-        self._floor = float(arrays["floor"])
-        self._unfiltered = arrays["cell_slots"], arrays["sign_terms"]
-        self._filtered: WeakKeyDictionary[RowSet, tuple[Array, Array]] = WeakKeyDictionary()
+        self._samples = under_prefix("stored", arrays), under_prefix("exiles", arrays)
+        self._map = Map(*(arrays[name] for name in Map._fields))
+        self._slots = Slots(*(arrays[name] for name in Slots._fields))
+        self._largest = int(np.diff(self._slots.starts).max())
+        self._sizes = arrays["sizes"]
+        self._filtered: WeakKeyDictionary[RowSet, Slots] = WeakKeyDictionary()
         self._measuring = threading.Lock()
-        self._plans: dict[tuple[int, float], tuple[Array | None, float]] = {}
+        self._plans: dict[tuple[int, float], tuple[Plan, float] | None] = {}
 
-    def _open(self, allowed: RowSet) -> tuple[Array, Array]:
-        """The arrays that count the allowed rows in each cell, and bar the others."""
+    def _open(self, allowed: RowSet) -> Slots:
+        """The slots, with all but the allowed rows barred."""
+        slots = self._slots
         if allowed.mask is None:
-            return self._unfiltered
+            return slots
         if (known := self._filtered.get(allowed)) is None:
-            is_open = np.append(allowed.mask, False)[self._arrays["terms"].view(np.int32)[:, 2]]
-            cell_slots, sign_terms = map(np.copy, self._unfiltered)
-            cell_slots[2, :-1] = np.add.reduceat(is_open, cell_slots[0, :-1], dtype=np.int32)
-            sign_terms[1] = np.where(is_open, sign_terms[1], BARRED)
-            known = self._filtered[allowed] = cell_slots, sign_terms
+            is_open = np.append(allowed.mask, False)[slots.terms.view(np.int32)[:, 2]]
+            shares = np.add.reduceat(is_open, slots.starts[:-1]) / self._sizes
+            shares /= (allowed.count / allowed.n_rows) ** _THINNING
+            known = self._filtered[allowed] = slots._replace(
+                biases=np.where(is_open, slots.biases, BARRED),
+                handicaps=np.where(shares, slots.handicaps, BARRED),
+                shares=np.minimum(shares, 1, dtype=np.float32),
+            )
         return known
 
-    def trace(self, rows: Rows, queries: Array, plans: Array) -> Array:
-        trace = np.full((4, len(queries), 2 * int(plans[1, 2]) + 16), np.inf, np.float32)
-        points, keys = kernels.locate(queries.astype(np.float32), rows.cosine, *self._space)
-        found, counts = kernels.sieve(
-            points, keys, plans, *self._unfiltered, *self._slots, self._floor, trace
-        )
-        np.copyto(trace[2], found, where=np.arange(found.shape[1]) < counts[:, None])
-        return trace
-
-    def plans(self, rows: Rows, k: int) -> tuple[Array | None, float]:
-        """The plans, and their cost in rows scored exactly. They are measured on first use."""
+    def plan(self, rows: Rows, k: int) -> tuple[Plan, float] | None:
+        """With its cost in rows of a brute force search. It is measured on first use."""
         key = min(k, calibration.NEIGHBOURS), rows.recall
-        plans, cost = self._plans.get(key) or self._measured(
-            replace(rows, allowed=RowSet(len(rows.vectors))), key
-        )
-        if plans is None or k == key[0]:
-            return plans, cost
-        more = k / key[0]
-        return plans * [more, more, more, 1, 1] + [0, 1, 1, 0, 0], cost * more
-
-    def _measured(self, rows: Rows, key: tuple[int, float]) -> tuple[Array | None, float]:
+        if key in (plans := self._plans):
+            return plans[key]
         with self._measuring:
-            if (known := self._plans.get(key)) is None:
-                samples = under_prefix("stored", self._arrays), under_prefix("random", self._arrays)
-                plans = calibration.plans_for(rows, *samples, key[0], self)
-                known = plans, np.inf if plans is None else float(plans[0, 1] + 3 * plans[0, 2])
-                self._plans = dict([*self._plans.items(), (key, known)][-_PLANS_KEPT:])
-            return known
+            if key not in self._plans:
+                every = replace(rows, allowed=RowSet(len(rows.vectors)))
+                trial = partial(self.trial, every)
+                found = calibration.plan_for(rows.recall, key[0], *self._samples, trial, len(rows.vectors))
+                self._plans = dict([*self._plans.items(), (key, found)][-_PLANS_KEPT:])
+            return self._plans[key]
 
-    def search(self, rows: Rows, queries: Array, k: int) -> Hits:
-        allowed, few = rows.allowed, len(queries) < MATRIX_PRODUCT_FROM
-        budget, filtered = allowed.count if few else allowed.count // 4, allowed.count < 0.75 * allowed.n_rows
-        plans, cost = self.plans(rows, k) if 5 * k < budget else (None, 0)
-        if plans is None or cost * (1 + 4 * filtered) >= budget:
-            return rows.exact(queries, k)
-        if few:
-            return self.follow(rows, queries, k, plans)
-        size = min(_QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE // int(plans[1, 2]))
-        return Hits.stacked(
-            [self.follow(rows, queries[span], k, plans) for span in spans(len(queries), size)]
+    def trial(
+        self, rows: Rows, queries: Array, k: int, plan: Plan, exiled: int | None
+    ) -> tuple[Array, float]:
+        room, barred = (
+            Room.of(self._map, self._largest, k),
+            calibration.homes(len(self._map.centres)) == exiled,
         )
+        slots = self._slots._replace(handicaps=np.where(barred, BARRED, self._slots.handicaps))
+        scores = self._follower(rows, slots, k, plan)(
+            queries, Places.of(self._map, len(queries)), room
+        ).scores
+        # In nanoseconds, roughly: a slot of each sieve, and a row of a brute force search.
+        width, size = self._map.centres.shape[1], rows.vectors[0].nbytes
+        cost = room.work @ [0.4 + width / 250, 12 + width / 12, 50 + size / 8] / (4 + size / 16)
+        return scores, float(cost) / len(queries)
 
-    def follow(self, rows: Rows, queries: Array, k: int, plans: Array) -> Hits:
-        queries, cosine, order = np.ascontiguousarray(queries, np.float32), rows.cosine, None
-        points, keys = kernels.locate(queries, cosine, *self._space)
-        if len(queries) >= MATRIX_PRODUCT_FROM:  # queries near each other then find their cells in the cache
-            order = points[:, kernels.NEAREST_CELL].argsort()
-            queries, points, keys = queries[order], points[order], keys[order]
-        shortlists = kernels.sieve(
-            points, keys, plans, *self._open(rows.allowed), *self._slots, self._floor, _NO_TRACE
-        )
-        found, scores, counts, n_short = scoring.best_of(
-            rows.vectors, cosine, rows.schema.weights, queries, *shortlists, k
-        )
-        if n_short:
-            short = counts < k
-            again = rows.exact(queries[short], k)
-            found[short], scores[short], counts[short] = again.rows, again.scores, again.counts
-        if order is None:
-            return Hits(found, scores, counts)
-        back = order.argsort()
-        return Hits(found[back], scores[back], counts[back])
+    def prepared(self, rows: Rows, k: int) -> Find:
+        allowed = rows.allowed
+        planned = self.plan(rows, k) if 5 * k < allowed.count else None
+        if planned is None:
+            return partial(rows.exact, k=k)
+        (plan, cost), more = planned, max(1, k / calibration.NEIGHBOURS)
+        plan = plan._replace(cells=plan.cells * more**0.25)
+        cost *= more * (allowed.n_rows / allowed.count) ** 0.5
+        follow, spare = self._follower(rows, self._open(allowed), k, plan), list[tuple[Places, Room]]()
+
+        def find(queries: Array) -> Hits:
+            if cost * (1 if len(queries) < MATRIX_PRODUCT_FROM else _BATCH_GAIN) >= allowed.count:
+                return rows.exact(queries, k)
+            if len(queries) > 1:
+                size, room = min(len(queries), _QUERIES_AT_ONCE), Room.of(self._map, self._largest, k)
+                places = Places.of(self._map, size)
+                return Hits.stacked(
+                    [follow(queries[span], places, room) for span in spans(len(queries), size)]
+                )
+            try:  # making room would take as long as a small search
+                places, room = spare.pop()
+            except IndexError:
+                places, room = Places.of(self._map, 1), Room.of(self._map, self._largest, k)
+            hits = follow(queries, places, room)
+            spare.append((places, room))
+            return hits
+
+        return find
+
+    def _follower(
+        self, rows: Rows, slots: Slots, k: int, plan: Plan
+    ) -> Callable[[Array, Places, Room], Hits]:
+        map_, cosine, vectors = self._map, rows.cosine, np.ascontiguousarray(rows.vectors)
+        kernel = kernels.search_bytes if vectors.dtype == np.uint8 else kernels.search_floats
+        search = partial(kernel, vectors, cosine, rows.schema.weights, map_, slots, plan)
+        one_count = np.array([k])
+
+        def follow(queries: Array, places: Places, room: Room) -> Hits:
+            queries, count = np.ascontiguousarray(queries, np.float32), len(queries)
+            locate(map_, slots.handicaps, cosine, queries, places)
+            # Queries near each other find their cells in the cache.
+            order = places.nearest[:count].argsort() if count > 1 else _FIRST
+            found, scores = np.empty((count, k), np.int64), np.empty((count, k))
+            if search(queries, order, places, room, found, scores):
+                again = rows.exact(queries[short := scores[:, -1] == np.inf], k)
+                found[short], scores[short] = again.rows, again.scores
+            return Hits(found, scores, one_count.repeat(count) if count > 1 else one_count)
+
+        return follow
 
 
 def build(rows: Rows) -> Arrays:
@@ -114,9 +136,12 @@ def build(rows: Rows) -> Arrays:
     order = np.random.default_rng(0).permutation(len(rows.vectors))
     chosen, others = np.split(order, [min(calibration.STORED_QUERIES, len(order) // 6)])
     with np.errstate(all="ignore"):  # what overflows shows as a low recall, and is then searched exactly
-        samples = {"stored": Sample.stored(rows, chosen), "random": Sample.random(rows, others)}
-        space = layout.find_space(rows, others, samples["stored"].true.rows)
-        arrays = layout.lay_out(rows, space, others)
-        for name, sample in samples.items():
-            arrays |= with_prefix(name, sample.measure(rows, space, arrays, Cells(arrays)))
-    return arrays
+        true = rows.exact(rows.vectors[chosen], calibration.NEIGHBOURS + 1)
+        arrays = layout.lay_out(rows, layout.find_space(rows, others, true.rows), others)
+        home_of_row, sizes = np.empty(len(order) + 1, np.int64), np.diff(arrays["starts"])
+        home_of_row[arrays["terms"].view(np.int32)[:, 2]] = np.repeat(calibration.homes(len(sizes)), sizes)
+        return {
+            **arrays,
+            **with_prefix("stored", {"queries": rows.vectors[chosen], "scores": true.scores}),
+            **with_prefix("exiles", calibration.exiles(rows, chosen, home_of_row[:-1])),
+        }

@@ -1,249 +1,224 @@
-"""The kernels that lead from queries to their shortlists. `layout.lay_out` describes the arrays."""
-
-import math
+"""The three sieves, from located queries to their hits."""
 
 import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
-from hashmesh_core.cells.products import OUTPUTS, multiply
-from hashmesh_core.cells.selection import bound_for, count_up_to, extremes, smallest, within
-from hashmesh_core.cells.signs import BLOCK, scan_cell
-from hashmesh_core.scan.distances import centre, squared_length
-from hashmesh_core.scan.jit import estimating, inlined, kernel, reads, writes
-from hashmesh_core.scan.lanes import prefetch
+from hashmesh_core.cells.locating import squared_gap
+from hashmesh_core.cells.products import dot, to_shorts
+from hashmesh_core.cells.records import (
+    CENTRED,
+    OFFSETS,
+    REST,
+    ROWS,
+    SLOTS,
+    SPREAD,
+    Map,
+    Places,
+    Plan,
+    Room,
+    Slots,
+)
+from hashmesh_core.cells.selection import FAR, bits, bound_for, insert, next_key, value_of
+from hashmesh_core.cells.signs import BLOCK, estimate, sum_block, write_tables
+from hashmesh_core.scan.distances import STORED, squared_length
+from hashmesh_core.scan.jit import bare, estimating, inlined, reads, record, writes
+from hashmesh_core.scan.lanes import lowest_bit, prefetch
+from hashmesh_core.scan.numbers import below
+from hashmesh_core.scan.scoring import rank_shortlist
 
-_AHEAD = 12
-# What `locate` writes after a point: its squared length outside the components, its nearest cell, and the
-# mean squared distance of that cell's rows from their centre.
-_REST, NEAREST_CELL, _SPREAD, _NOTES = -1, -2, -3, 16
-_WORTH_A_RETRY = 0.15
-_TILE = 16  # queries that share one pass over a matrix
-_FARTHEST = 1e8  # squared, in units of the rows' spread; beyond it float32 cannot rank them
+MOST_CELLS = 2048
+REST_SHARE, MOST_REST = 0.7, 2.0  # what counts of a row's rest, and up to how many times its cell's mean
+_SIGN_ERROR, _TABLE_ERROR = 0.6, 0.004  # see `_scan`
+_WARINESS, _STRANGEST = 0.6, 2.0
+_BATCH = 12  # rows that wait for the second sieve, so that their bytes have time to arrive
+_NO_KEY = int(FAR.view(np.int32))
+
+
+@inlined
+def _order_cells(distances: Array, handicaps: Array, doubt: np.float32, keys: Array) -> np.float32:
+    """Give each cell a key: how far it is behind the first, with its number in the last bits.
+
+    A cell up to `doubt` away may be the query's own, and so is not behind. Returns the first's distance.
+    """
+    low = bits(FAR)
+    for cell in range(len(distances)):
+        low = min(low, bits(distances[cell] + handicaps[cell]))
+    first = value_of(low)  # type: ignore[arg-type]
+    for cell in range(len(distances)):
+        behind = np.float32(0) if distances[cell] <= doubt else distances[cell] + handicaps[cell] - first
+        keys[cell] = np.int32(bits(behind) & np.int32(-MOST_CELLS)) | np.int32(cell)
+    for cell in range(len(distances), len(keys)):
+        keys[cell] = _NO_KEY
+    return first
+
+
+@inlined
+def _within_reach(behind: float, rank: float, first: np.float32, worst: float, effort: float) -> bool:
+    """Whether behind √(rank first / worst) < effort worst, where `worst` is the k-th best estimate.
+
+    Of the forms tried, this one's effort differs least between stored rows and queries unlike them.
+    """
+    return behind * behind * rank * max(float(first), worst / 4) < effort * effort * worst * worst * worst
 
 
 @estimating
-def _dot(point: Array, offset: Array) -> np.float32:
-    total = np.float32(0)
-    for at in range(len(point)):
-        total += point[at] * np.float32(np.int32(offset[at]))
-    return total
+def _subtract(point: Array, centre: Array, share: np.float32, out: Array) -> None:
+    for at in range(len(out)):
+        out[at] = point[at] - share * centre[at]
 
 
 @inlined
-def _reach(keys: Array, nearest: int, effort: float, floor: float) -> int:
-    """The bound of the cells with (d - d₁) √rank ≤ effort (d₁ + floor), where `nearest` is d₁'s key.
-
-    A query deep inside a cell thus looks at few others, and one far from all rows at many.
-    """
-    first = float(np.int32(nearest).view(np.float32))
-    allowed, low, high = effort * (first + floor), 1 / math.sqrt(len(keys)), 1.0
-    for _ in range(7):
-        middle = math.sqrt(low * high)
-        key = int(np.float32(min(first + allowed * middle, 1e37)).view(np.int32))
-        if middle**2 * count_up_to(keys, keys[:0], key) <= 1:
-            low = middle
-        else:
-            high = middle
-    return max(nearest, int(np.float32(min(first + allowed * high, 1e37)).view(np.int32)))
+def _scan(
+    slots: Slots, cell: int, following: int, gain: np.float32, shift: np.float32, base: np.float32, room: Room
+) -> None:
+    """Put the first sieve's estimates for a cell in `room.coarse`."""
+    start, stop, size = slots.starts[cell], slots.starts[cell + 1], len(room.levels) // 8
+    for slot in range(start, stop, BLOCK):
+        ahead = slot + BLOCK if slot + BLOCK < stop else slots.starts[following]
+        for line in range(0, BLOCK, 16):
+            prefetch(slots.factors, slot + line)
+            prefetch(slots.biases, slot + line)
+        sum_block(slots.signs, slot * size, ahead * size, room.tables, room.firsts, room.sums, slot - start)
+    coarse = room.coarse[: stop - start]
+    estimate(room.sums, slots.factors[start:stop], slots.biases[start:stop], gain, shift, base, coarse)
 
 
 @inlined
-def _choose_cells(
-    keys: Array, sizes: Array, open_sizes: Array, effort: float, floor: float, least: int
-) -> int:
-    """The bound of the cells to scan. A filter must not leave fewer rows to choose from."""
-    bound = _reach(keys, extremes(keys)[0], effort, floor)
-    wanted = max(least, count_up_to(keys, sizes, bound))
-    if count_up_to(keys, open_sizes, bound) < 0.9 * wanted:
-        anchor = bound_for(keys, open_sizes, least // 4 + 1)
-        bound = max(bound_for(keys, open_sizes, wanted), _reach(keys, anchor, effort, floor))
-    return bound
-
-
-@inlined
-def _fetch_cell(centres: Array, signs: Array, sign_terms: Array, cell: int, start: int) -> None:
-    """Ask for the start of each of a cell's arrays; the CPU then reads on by itself."""
-    width = centres.shape[1]
-    for line in range(0, width, 16):
-        prefetch(centres, cell * width + line)
-    for line in range(8):
-        prefetch(signs, start * (width // 8) + 64 * line)
-        prefetch(sign_terms, start + 16 * line)
-        prefetch(sign_terms, sign_terms.shape[1] + start + 16 * line)
-
-
-@inlined
-def _second_sieve(point: Array, offsets: Array, terms: Array, slots: Array, fine: Array) -> None:
-    """Add the rest of each slot's estimate to its centre's squared distance in `fine`."""
-    for at in range(-_AHEAD, len(slots)):
-        if at + _AHEAD < len(slots):
-            prefetch(terms, 4 * slots[at + _AHEAD])
-            for column in range(0, len(point), 64):
-                prefetch(offsets, slots[at + _AHEAD] * len(point) + column)
-        if at >= 0:
-            slot = slots[at]
-            fine[at] = max(fine[at] + terms[slot, 1] + terms[slot, 0] * _dot(point, offsets[slot]), 0)
-
-
-@kernel(
-    (
-        *(reads("float32", 2), numba.boolean, reads("float64", 2)),
-        *(reads("int8", 2), reads("float32", 1), reads("int16", 2), reads("float32", 2)),
-    )
-)
-def locate(
-    queries: Array,
-    cosine: bool,
-    columns: Array,
-    axes: Array,
-    axis_steps: Array,
-    centre_lines: Array,
-    centre_terms: Array,
-) -> tuple[Array, Array]:
-    """The projected queries, and the keys of their squared distances to the centres.
-
-    A query that is too far away gets no finite rest.
-    """
-    n_queries, dimension, width, n_cells = (
-        len(queries),
-        queries.shape[1],
-        len(axis_steps),
-        centre_terms.shape[1],
-    )
-    points, distances = (
-        np.empty((n_queries, width + _NOTES), np.float32),
-        np.empty((n_queries, n_cells), np.float32),
-    )
-    tile, keys = min(n_queries, _TILE), distances.view(np.int32)
-    moved, pairs = (
-        np.empty((tile, dimension), np.float32),
-        np.empty((tile, max(dimension, width) // 2 + 1), np.int32),
-    )
-    room = pairs.view(np.int16), pairs, np.empty(tile, np.float32), np.empty(OUTPUTS, np.int32)
-    for first in range(0, n_queries, _TILE):
-        last = min(n_queries, first + _TILE)
-        for query in range(first, last):
-            centre(queries[query], cosine, columns[0], columns[1], moved[query - first])
-        multiply(axes, axis_steps, moved[: last - first], dimension, room, points[first:last])
-        multiply(centre_lines, centre_terms[0], points[first:last], width, room, distances[first:last])
-        for query in range(first, last):
-            point, own = points[query], distances[query]
-            length, whole = squared_length(point[:width]), squared_length(moved[query - first])
-            for cell in range(n_cells):
-                own[cell] = max(length + centre_terms[1, cell] - np.float32(2) * own[cell], np.float32(0))
-            least, nearest = extremes(keys[query])[0], 0
-            while nearest < n_cells - 1 and keys[query, nearest] != least:
-                nearest += 1
-            point[_REST] = max(whole - length, 0) if whole < _FARTHEST else np.nan
-            point[NEAREST_CELL], point[_SPREAD] = nearest, centre_terms[2, nearest]
-    return points, keys
-
-
-@inlined
-def _between(plans: Array, setting: int, widening: float) -> float:
-    narrow, wide = float(plans[0, setting]), float(plans[1, setting])
-    return narrow * math.pow((wide + 1e-9) / (narrow + 1e-9), widening) if widening else narrow
-
-
-@inlined
-def _best_places(keys: Array, wanted: int, capacity: int, places: Array) -> int:
-    bound = bound_for(keys, keys[:0], wanted)
-    count = within(keys, bound, places)
-    if count > capacity:  # a crowd of ties must not take the places of better rows
-        count = within(keys, bound - 1, places)
-        for at in range(len(keys)):
-            if keys[at] == bound and count < capacity:
-                places[count] = at
-                count += 1
+def _enlist(slots: Slots, first_slot: int, passed: int, base: np.float32, room: Room, count: int) -> int:
+    """Put the slots of a block whose bits are set behind the `count` that are kept."""
+    width = slots.offsets.shape[1]
+    while passed:
+        slot = first_slot + lowest_bit(passed)
+        room.kept[np.uint64(count)], room.fine[np.uint64(count)] = slot, base
+        prefetch(slots.terms, 4 * slot)
+        for column in range(0, width, 64):
+            prefetch(slots.offsets, slot * width + column)
+        count, passed = count + 1, passed & (passed - 1)
     return count
 
 
-@kernel(
-    (
-        *(reads("float32", 2), reads("int32", 2), reads("float64", 2)),
-        *(reads("int32", 2), reads("float32", 2), reads("float32", 2), reads("uint8", 1), reads("int8", 2)),
-        *(reads("float32", 2), numba.float64, writes("float32", 3)),
+@inlined
+def _second_sieve(
+    slots: Slots, step: np.float32, limit: np.float32, k: int, room: Room, done: int, count: int
+) -> int:
+    """Estimate the slots from `done` to `count`, keep those up to `limit`, and return how many are kept."""
+    kept = np.uint64(done)
+    for at in range(np.uint64(done), np.uint64(count)):
+        slot = room.kept[at]
+        terms = slots.terms[np.uint64(slot)]
+        fine = room.fine[at] + terms[1] + terms[0] * step * dot(slots.offsets, slot, room.shorts)
+        room.kept[kept], room.fine[kept] = slot, fine
+        kept += np.uint64(fine <= limit)
+    for at in range(np.uint64(done), kept):
+        insert(room.best, k, max(room.fine[at], np.float32(0)))
+    room.work[OFFSETS] += count - done
+    return np.int64(kept)  # type: ignore[return-value]
+
+
+@inlined
+def _thin_out(worst: np.float32, limit: np.float32, room: Room, count: int) -> int:
+    """Keep the slots up to `limit`. A crowd of ties must not take the places of better rows."""
+    kept, spare = np.uint64(0), len(room.kept) // 2
+    for at in range(count):
+        room.kept[kept], room.fine[kept] = room.kept[at], room.fine[at]
+        passes = (room.fine[at] < worst) | ((room.fine[at] <= limit) & (spare > 0))
+        kept, spare = kept + np.uint64(passes), spare - passes
+    return np.int64(kept)  # type: ignore[return-value]
+
+
+@inlined
+def _shortlist(map_: Map, slots: Slots, plan: Plan, k: int, places: Places, query: int, room: Room) -> int:
+    """Put the rows that pass two sieves in `room.kept`, and return how many."""
+    point, distances, nearest = places.points[query], places.distances[query], places.nearest[query]
+    length, step = squared_length(point), to_shorts(point, room.shorts)
+    first = _order_cells(distances, slots.handicaps, np.float32(1.01) * distances[nearest], room.keys)
+    rest, usual_rest = places.rests[query], map_.centre_terms[REST, nearest]
+    own = np.float32(1.05 * REST_SHARE * min(rest, MOST_REST * usual_rest))  # a stored copy's estimate
+    strangeness = (distances[nearest] + rest) / (map_.centre_terms[SPREAD, nearest] + 1e-12)
+    more = min(max(strangeness, 1.0), _STRANGEST) ** _WARINESS
+    plan = Plan(more * plan.cells, more * plan.signs, more * plan.offsets)
+    slack, stretch = (
+        np.float32(plan.offsets * np.sqrt(rest * usual_rest)),
+        np.float32(1 + 0.02 * plan.offsets),
     )
+    for at in range(len(room.best)):
+        room.best[at] = FAR if at else -np.inf
+
+    worst = limit = FAR
+    gain = shift = lead = np.float32(0)
+    key, rank, done, count, shared = next_key(room.keys, 0), 1.0, 0, 0, False
+    while key < _NO_KEY:
+        behind = value_of(key & -MOST_CELLS)
+        if rank - 1 < 0.7 * slots.shares[key % MOST_CELLS]:  # a filter has left little of the cells so far
+            lead = behind
+        if not _within_reach(np.float64(behind - lead), rank, first + lead, np.float64(worst), plan.cells):
+            break
+        cell, key = key % MOST_CELLS, next_key(room.keys, key + 1)
+        centred, base = map_.centre_terms[CENTRED, cell], distances[cell]
+        if centred or not shared:  # most cells share the tables of the point itself
+            _subtract(point, map_.centres[cell], centred, room.offset)
+            gain, shift = write_tables(room.offset, room.levels, room.tables, room.firsts)
+            base, shared = squared_gap(point, map_.centres[cell]), not centred
+        error = _SIGN_ERROR * np.sqrt(base + (0 if centred else _TABLE_ERROR * length))
+        following = key % MOST_CELLS if key < _NO_KEY else cell
+        coarse = room.coarse[: slots.starts[cell + 1] - slots.starts[cell]]
+        _scan(slots, cell, following, gain, np.float32(shift + plan.signs * error), base, room)
+        room.work[SLOTS] += len(coarse)
+
+        # Until k rows are known, the likeliest go first and set a bound for the others.
+        early = bound_for(coarse, k) if worst == FAR else np.float32(0)
+        for late in range(0 if early else 1, 2):
+            for at in range(0, len(coarse), BLOCK):
+                passed = below(coarse, at, worst if late else min(early, worst))
+                if late and early:
+                    passed &= ~below(coarse, at, early)
+                count = _enlist(slots, slots.starts[cell] + at, passed, base, room, count)
+                last = at + BLOCK == len(coarse)
+                if count - done >= (BLOCK if not late else _BATCH) or (last and (rank < 3 or worst == FAR)):
+                    done = count = _second_sieve(slots, step, limit, k, room, done, count)
+                    worst = max(room.best[k], own)
+                    limit = max(worst, room.best[k] * stretch + slack)
+                    if count > len(room.kept) - 2 * BLOCK:
+                        done = count = _thin_out(room.best[k], limit, room, count)
+        rank += slots.shares[cell]
+    count = _second_sieve(slots, step, limit, k, room, done, count)
+    count = _thin_out(room.best[k], max(own, room.best[k], room.best[k] * stretch + slack), room, count)
+    for at in range(count):
+        room.kept[at] = bits(slots.terms[room.kept[at], 2])
+    room.work[ROWS] += count
+    return count
+
+
+def _search(
+    vectors: Array,
+    cosine: bool,
+    weights: Array,
+    map_: Map,
+    slots: Slots,
+    plan: Plan,
+    queries: Array,
+    order: Array,
+    places: Places,
+    room: Room,
+    best: Array,
+    scores: Array,
+) -> int:
+    """Each query's hits by the metric. Returns how many have too few; their scores end in infinity."""
+    k, n_short = best.shape[1], 0
+    for turn in range(len(queries)):
+        query = order[turn]
+        count = _shortlist(map_, slots, plan, k, places, query, room) if places.nearest[query] >= 0 else 0
+        own, columns, rows = scores[query], (room.wide, room.bytes), room.kept[:count]
+        rank_shortlist(vectors, cosine, weights, queries[query], columns, rows, weights[:0], best[query], own)
+        for rank in range(k):
+            own[rank] = own[rank] / 2 if cosine else np.sqrt(own[rank])
+        n_short += count < k
+    return n_short
+
+
+_GIVEN = (
+    *(numba.boolean, reads("float64", 1), record(Map), record(Slots), record(Plan), reads("float32", 2)),
+    *(reads("int64", 1), record(Places), record(Room), writes("int64", 2), writes("float64", 2)),
 )
-def sieve(
-    points: Array,
-    cell_keys: Array,
-    plans: Array,
-    cell_slots: Array,
-    sign_terms: Array,
-    centres: Array,
-    signs: Array,
-    offsets: Array,
-    terms: Array,
-    floor: float,
-    trace: Array,
-) -> tuple[Array, Array]:
-    """Each query's shortlist and its length. `calibration` explains `plans` and a query's strangeness.
-
-    A `trace` that is not empty gets both estimates of the rows, and the strangeness.
-    """
-    width, capacity, row_of_slot = (
-        centres.shape[1],
-        2 * int(max(plans[0, 2], plans[1, 2])) + 16,
-        terms.view(np.int32),
-    )
-    rows, counts = np.empty((len(points), capacity), np.int64), np.zeros(len(points), np.int64)
-    starts, sizes, open_sizes = cell_slots[0], cell_slots[1, :-1], cell_slots[2, :-1]
-    cells, levels, tables = (
-        np.empty(len(centres), np.int32),
-        np.empty(width, np.int8),
-        np.empty(4 * width, np.uint8),
-    )
-    work = np.empty((6, 0), np.int32)
-    floats, shorts = work.view(np.float32), work.view(np.uint16)
-    query, widening = 0, 0.0
-    while query < len(points):
-        point, keys = points[query, :width], cell_keys[query]
-        if np.isnan(points[query, _REST]):
-            query += 1
-            continue
-        if not open_sizes[int(points[query, NEAREST_CELL])]:
-            widening = 1.0  # a filter has taken away the query's own surroundings
-        effort = _between(plans, 0, widening)
-        n_coarse, n_fine = int(_between(plans, 1, widening)), int(_between(plans, 2, widening))
-        n_chosen = n_slots = 0
-        for at in range(within(keys, _choose_cells(keys, sizes, open_sizes, effort, floor, n_coarse), cells)):
-            if open_sizes[cells[at]]:
-                n_slots += starts[cells[at] + 1] - starts[cells[at]]
-                cells[n_chosen] = cells[at]
-                n_chosen += 1
-        if n_slots >= work.shape[1]:
-            work = np.empty((6, n_slots + n_slots // 2 + 16), np.int32)
-            floats, shorts = work.view(np.float32), work.view(np.uint16)
-        coarse, fine, bases, blocks = floats[0], floats[1], floats[2], work[2, work.shape[1] // 2 :]
-        places, slots, spare, done = work[3], work[4], work[5], 0
-        for at in range(n_chosen):
-            if at + 1 < n_chosen:
-                _fetch_cell(centres, signs, sign_terms, cells[at + 1], starts[cells[at + 1]])
-            start, size = starts[cells[at]], starts[cells[at] + 1] - starts[cells[at]]
-            room, out = (levels, tables, shorts[5]), coarse[done : done + size]
-            base = scan_cell(point, centres[cells[at]], signs, sign_terms, start, room, out)
-            for slot in range(start, start + size, BLOCK):
-                blocks[done // BLOCK], bases[done // BLOCK] = slot, base
-                done += BLOCK
-
-        n_kept = smallest(work[0, :n_slots], n_coarse, slots, spare, places)
-        for at in range(n_kept):
-            slots[at], fine[at] = blocks[places[at] // BLOCK] + places[at] % BLOCK, bases[places[at] // BLOCK]
-        _second_sieve(point, offsets, terms, slots[:n_kept], fine)
-        if not widening:
-            farthest = np.int32(bound_for(work[1, :n_kept], sizes[:0], int(plans[0, 4]))).view(np.float32)
-            strangeness = np.log((farthest + points[query, _REST]) / points[query, _SPREAD] + 1e-9)
-            widening = min(1.0, (strangeness - plans[0, 3]) / (plans[1, 3] - plans[0, 3]))
-            if widening > _WORTH_A_RETRY:
-                continue
-            if len(trace):
-                trace[3, query, 0] = strangeness
-        counts[query] = _best_places(work[1, :n_kept], n_fine, capacity, spare)
-        for rank in range(counts[query]):
-            rows[query, rank] = row_of_slot[slots[spare[rank]], 2]
-            if len(trace):
-                trace[0, query, rank], trace[1, query, rank] = coarse[places[spare[rank]]], fine[spare[rank]]
-        query, widening = query + 1, 0.0
-    return rows, counts
+search_bytes, search_floats = bare(*[(stored, *_GIVEN) for stored in STORED])(_search)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from hashmesh_core.arrays import Array, Arrays, spans
 from hashmesh_core.cells import products
+from hashmesh_core.cells.kernels import MOST_CELLS, MOST_REST, REST_SHARE
 from hashmesh_core.cells.selection import BARRED
 from hashmesh_core.cells.signs import BLOCK, COMPONENTS_A_SUM, in_blocks
 from hashmesh_core.scan import distances
@@ -16,6 +17,8 @@ _MOST_COMPONENTS, _FEWEST_COMPONENTS = 1024, 64
 _ROWS_FOR_AXES = 8192
 _ROWS_A_CELL, _TRAINING_ROWS_A_CELL = 128, 48
 _ROUNDS = 8
+_FAR_CELL = 50  # in its rows' spread, squared: from there on the shared tables are too coarse for a cell
+_HANDICAP = 0.2  # of a cell's spread, since a wide cell holds fewer hits than its distance suggests
 _VALUES_AT_ONCE = 1 << 20
 _TRIAL_QUERIES, _TRIAL_K, _TRIAL_ROOM, _TRIAL_RECALL = 100, 10, 20, 0.993
 
@@ -33,8 +36,13 @@ class Space:
         return self.project(self.centred(rows, chosen))
 
     def project(self, centred: Array) -> Array:
-        points: Array = centred @ self.axes.T
-        return np.fmin(np.fmax(points, -1e15, out=points), 1e15, out=points)
+        return _tamed(centred @ self.axes.T)
+
+
+def _tamed(values: Array) -> Array:
+    """Brought, in place, to where sums of squares are finite."""
+    tamed: Array = np.fmin(np.fmax(values, -1e15, out=values), 1e15, out=values)
+    return tamed
 
 
 def find_space(rows: Rows, others: Array, true_hits: Array) -> Space:
@@ -85,100 +93,122 @@ def _nearest_centres(points: Array, centres: Array) -> Array:
 
 
 def _k_means(points: Array, n_cells: int) -> Array:
-    """`points` are in random order. Between rounds, nearly empty cells move to split the largest."""
+    """Each point's cell; they are in random order. Between rounds, nearly empty cells split the largest."""
     centres = points[:n_cells].copy()
-    for remaining in reversed(range(_ROUNDS)):
+    for remaining in reversed(range(_ROUNDS - 1)):
         cells = _nearest_centres(points, centres)
         sizes = np.bincount(cells, minlength=n_cells)
-        members = sparse.csr_array(
-            (np.ones(len(cells), np.float32), (cells, np.arange(len(cells)))), (n_cells, len(cells))
-        )
-        centres = np.where(sizes[:, None], members @ points / np.maximum(sizes, 1)[:, None], centres).astype(
-            np.float32
-        )
+        centres[sizes > 0] = _sums(cells, n_cells, points)[sizes > 0] / sizes[sizes > 0, None]
         order = np.argsort(sizes, kind="stable")
-        for small, large in zip(order[: n_cells // 8 * (remaining > 1)], order[::-1], strict=False):
+        for small, large in zip(order[: n_cells // 8 * (remaining > 0)], order[::-1], strict=False):
             if 6 * sizes[small] < sizes[large]:
                 centres[small] = 0.9 * centres[large] + 0.1 * points[np.argmax(cells == large)]
-    return centres
+    return _nearest_centres(points, centres)
 
 
-def _in_a_line(centres: Array) -> Array:
-    """An order in which neighbours in memory are mostly neighbours in space."""
-    if len(centres) <= 2:
-        return centres
-    moved = centres - centres.mean(axis=0)
+def _in_a_line(centres: Array, cells: Array) -> Array:
+    """`cells` in an order in which neighbours in memory are mostly neighbours in space."""
+    if len(cells) <= 2:
+        return cells
+    moved = centres[cells] - centres[cells].mean(axis=0)
     along = moved @ moved[np.argmax(np.abs(moved).sum(axis=1))]
     for _ in range(3):
         along = moved @ (moved.T @ (along / (np.abs(along).max() or 1)))
-    return np.vstack([_in_a_line(half) for half in np.array_split(centres[np.argsort(along)], 2)])
+    return np.concatenate([_in_a_line(centres, half) for half in np.array_split(cells[np.argsort(along)], 2)])
+
+
+def _sums(cells: Array, n_cells: int, values: Array) -> Array:
+    ones = np.ones(len(cells), np.float32)
+    sums: Array = sparse.csr_array((ones, (cells, np.arange(len(cells)))), (n_cells, len(cells))) @ values
+    return sums
+
+
+def _find_means(rows: Rows, space: Space, others: Array, size: int) -> Array:
+    """The cells' means in all dimensions."""
+    n_rows = len(rows.vectors)
+    n_cells = int(min(n_rows / _ROWS_A_CELL, 2 * np.sqrt(n_rows), MOST_CELLS)) or 1
+    chosen = others[: _TRAINING_ROWS_A_CELL * n_cells]
+    points = np.vstack([space.projected(rows, chosen[span]) for span in spans(len(chosen), size)])
+    cells, sums = _k_means(points, n_cells), np.zeros((n_cells, rows.schema.dimension))
+    for span in spans(len(chosen), size):
+        sums += _sums(cells[span], n_cells, _tamed(space.centred(rows, chosen[span])))
+    sizes = np.bincount(cells, minlength=n_cells)
+    means: Array = (sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32)
+    return means[_in_a_line(space.project(means), np.arange(len(means)))]
 
 
 def lay_out(rows: Rows, space: Space, others: Array) -> Arrays:
-    """The arrays of `kernels`. The cells are learned from `others`, which are in random order.
-
-    cell_slots    (3, cells + 1)       each cell's first slot, its rows, and its allowed rows
-    sign_terms    (2, slots)           the factor and the bias of `_encode`; padding is barred
-    columns       (2, dimensions)      the mean and the multipliers
-    centre_terms  (3, cells)           the step of each of `centre_lines`, its squared length, and the spread
-    terms         (slots, 4)           t₀ and t₁ of `_encode`, then the bits of the row's int32 number
-    """
+    """The arrays of `records.Map` and `Slots`. The cells are learned from `others`, in random order."""
     n_rows, width = len(rows.vectors), len(space.axes)
     size = _VALUES_AT_ONCE // max(rows.schema.dimension, width) + 128
-    n_cells = int(min(n_rows / _ROWS_A_CELL, 2 * np.sqrt(n_rows))) or 1
-    chosen = others[: _TRAINING_ROWS_A_CELL * n_cells]
-    centres = _k_means(
-        np.vstack([space.projected(rows, chosen[span]) for span in spans(len(chosen), size)]), n_cells
-    )
-    centres = _in_a_line(centres)
+    means = _find_means(rows, space, others, size)
+    centres = space.project(means)
 
     cells, signs = np.empty(n_rows, np.int32), np.empty((n_rows, width // 8), np.uint8)
-    offsets, numbers = np.empty((n_rows, width), np.int8), np.empty((n_rows, 4), np.float32)
-    rests = np.empty(n_rows, np.float32)
+    offsets, numbers = np.empty((n_rows, width), np.int8), np.empty((6, n_rows), np.float32)
     for span in spans(n_rows, size):
-        moved = space.centred(rows, np.arange(span.start, span.stop))
+        moved = _tamed(space.centred(rows, np.arange(span.start, span.stop)))
         points = space.project(moved)
-        rests[span] = np.fmax(np.einsum("ij,ij->i", moved, moved) - np.einsum("ij,ij->i", points, points), 0)
         cells[span] = _nearest_centres(points, centres)
-        signs[span], offsets[span], numbers[span] = _encode(points, centres[cells[span]])
+        moved -= means[cells[span]]
+        signs[span], offsets[span], numbers[:5, span] = _encode(points, centres[cells[span]])
+        numbers[5, span] = np.vecdot(moved, moved)
+    factors, squares, leanings, first, second, whole = numbers
 
-    sizes = np.bincount(cells, minlength=n_cells)
-    spreads = np.bincount(cells, rests + numbers[:, 1], n_cells)[sizes > 0]
-    centres, sizes = centres[sizes > 0], sizes[sizes > 0]
+    sizes = np.bincount(cells, minlength=len(means))
+    means, centres, sizes, cells = (
+        means[sizes > 0],
+        centres[sizes > 0],
+        sizes[sizes > 0],
+        (np.cumsum(sizes > 0) - 1)[cells],
+    )
+    rests, lengths = np.fmax(whole - squares, 0), np.vecdot(centres, centres)
+    spreads, usual_rests = (np.bincount(cells, values) / sizes for values in (squares, rests))
+    rests = REST_SHARE * np.fmin(rests, MOST_REST * usual_rests[cells])
+    centred = lengths > _FAR_CELL * spreads
+    biases = squares + rests - np.where(centred[cells], 0, leanings)
+
     starts = np.r_[0, np.cumsum(-(-sizes // BLOCK) * BLOCK)]
     row_of_slot = np.full(starts[-1], -1, np.int32)
     gaps = np.repeat(starts[:-1] - np.cumsum(sizes) + sizes, sizes)
     row_of_slot[np.arange(n_rows) + gaps] = np.argsort(cells, kind="stable")
-    in_slots = numbers[row_of_slot]
+    terms = np.column_stack([first, second + rests]).astype(np.float32)[row_of_slot]
     axes, axis_steps = products.rounded(space.axes, np.int8)
     centre_lines, centre_steps = products.rounded(centres, np.int16)
     return {
-        "cell_slots": np.array([starts, *[np.r_[sizes, 0]] * 2], np.int32),
-        "sign_terms": np.array([in_slots[:, 0], np.where(row_of_slot < 0, BARRED, in_slots[:, 1])]),
         "columns": np.array([space.mean, space.multipliers]),
         "axes": products.packed(axes),
         "axis_steps": axis_steps,
+        "means": means,
         "centres": centres,
         "centre_lines": products.packed(centre_lines),
         "centre_terms": np.array(
-            [centre_steps, np.einsum("ij,ij->i", centres, centres), spreads / sizes + 1e-12], np.float32
+            [centre_steps, lengths, spreads + usual_rests, usual_rests, centred], np.float32
         ),
+        "starts": starts.astype(np.int32),
         "signs": in_blocks(signs, row_of_slot),
+        "factors": factors[row_of_slot],
+        "biases": np.where(row_of_slot < 0, BARRED, biases[row_of_slot]).astype(np.float32),
         "offsets": offsets[row_of_slot],
-        "terms": np.column_stack([in_slots[:, 2:].view(np.int32), row_of_slot, row_of_slot]).view(np.float32),
-        "floor": np.array(0.25 * np.median(numbers[:, 1]) + 1e-12, np.float64),
+        "terms": np.column_stack([terms.view(np.int32), row_of_slot, row_of_slot]).view(np.float32),
+        "sizes": sizes,
+        "shares": np.ones(len(sizes), np.float32),
+        "handicaps": (_HANDICAP * (spreads + usual_rests)).astype(np.float32),
     }
 
 
-def _encode(points: Array, centres: Array) -> tuple[Array, Array, Array]:
+def _encode(points: Array, centres: Array) -> tuple[Array, Array, list[Array]]:
     """With r a row's offset from its centre c, and u = y - c the query's, the squared distance is about
 
-    |u|² + bias + factor (signs · u)       or, with r rounded to bytes,      |u|² + t₁ + t₀ (bytes · y)
+    |u|² + |r|² + factor (signs · u)       or, with r rounded to bytes,      |u|² + t₁ + t₀ (bytes · y)
+
+    The numbers are the factor, |r|², factor (signs · c), t₀ and t₁.
     """
     offsets = points - centres
-    sizes, squares = np.abs(offsets), np.einsum("ij,ij->i", offsets, offsets)
+    squares, positive = np.vecdot(offsets, offsets), offsets > 0
     levels, steps = products.rounded(offsets, np.int8)
     rounded = levels * steps[:, None]
-    factors = -2 * squares / np.maximum(sizes.sum(axis=1), 1e-30)
-    numbers = [factors, squares, -2 * steps, np.einsum("ij,ij->i", rounded, rounded + 2 * centres)]
-    return np.packbits(offsets > 0, axis=1, bitorder="little"), levels, np.column_stack(numbers)
+    factors = -2 * squares / np.maximum(np.abs(offsets).sum(axis=1), 1e-30)
+    leanings = factors * np.vecdot(2 * positive.astype(np.float32) - 1, centres)
+    numbers = [factors, squares, leanings, -2 * steps, np.vecdot(rounded, rounded + 2 * centres)]
+    return np.packbits(positive, axis=1, bitorder="little"), levels, numbers

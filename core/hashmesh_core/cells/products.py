@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan.distances import squared_length
 from hashmesh_core.scan.jit import estimating, inlined
-from hashmesh_core.scan.lanes import add_products, splat, store
+from hashmesh_core.scan.lanes import load, splat, store
+from hashmesh_core.scan.numbers import add_products, spread, total
 
 OUTPUTS = 32  # computed together
 _LENGTH = 32000  # of a rounded vector, so that the product of two fits 32 bits
@@ -34,9 +35,22 @@ def packed(lines: Array) -> Array:
 
 
 @estimating
-def _round(vector: Array, gain: np.float32, levels: Array) -> None:
+def to_shorts(vector: Array, levels: Array) -> np.float32:
+    """Round `vector` to int16, and return the step."""
+    step = np.float32(np.sqrt(squared_length(vector)) / _LENGTH + 1e-22)
+    gain = np.float32(1) / step
     for at in range(len(vector)):
         levels[at] = np.int32(np.rint(vector[at] * gain))
+    return step
+
+
+@inlined
+def dot(lines: Array, line: int, levels: Array) -> np.float32:
+    """One of `lines` times what `to_shorts` gave. Their length is a multiple of 32."""
+    sums, width = splat(0), lines.shape[1]
+    for at in range(0, width, 32):
+        sums = add_products(sums, lines, line * width + at, load(levels, at))
+    return np.float32(total(sums))
 
 
 @estimating
@@ -49,24 +63,21 @@ def _scale(sums: Array, steps: Array, step: np.float32, out: Array) -> None:
 def _multiply_group(weights: Array, pairs: Array, sums: Array) -> None:
     first = second = splat(0)
     for pair in range(len(weights) // (2 * OUTPUTS)):
-        first = add_products(first, weights, 2 * OUTPUTS * pair, pairs[pair])
-        second = add_products(second, weights, 2 * OUTPUTS * pair + OUTPUTS, pairs[pair])
+        factors = spread(pairs[pair])
+        first = add_products(first, weights, 2 * OUTPUTS * pair, factors)
+        second = add_products(second, weights, 2 * OUTPUTS * pair + OUTPUTS, factors)
     store(sums, 0, first)
     store(sums, OUTPUTS // 2, second)
 
 
 @inlined
 def multiply(
-    lines: Array, steps: Array, vectors: Array, size: int, room: tuple[Array, Array, Array, Array], out: Array
+    lines: Array, steps: Array, vectors: Array, room: tuple[Array, Array, Array, Array], out: Array
 ) -> None:
-    """Multiply the first `size` values of each vector.
-
-    `room` is a line for each vector as int16, the same as int32, a float for each, and OUTPUTS int32.
-    """
+    """`room` is a line for each vector as int16, the same as int32, a float for each, and OUTPUTS int32."""
     levels, pairs, own_steps, sums = room
     for at in range(len(vectors)):
-        own_steps[at] = np.sqrt(squared_length(vectors[at, :size])) / _LENGTH + 1e-22
-        _round(vectors[at, :size], np.float32(1) / own_steps[at], levels[at])
+        own_steps[at] = to_shorts(vectors[at], levels[at])
     for group in range(len(lines)):
         start = OUTPUTS * group
         for at in range(len(vectors)):

@@ -8,12 +8,12 @@ import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan.jit import estimating, inlined
-from hashmesh_core.scan.lanes import add_bytes, load, load_table, look_up, splat, store
+from hashmesh_core.scan.lanes import add_bytes, load, load_table, look_up, prefetch, splat, store
 
 BLOCK = 64
 COMPONENTS_A_SUM = 32  # added up in one byte
 _SLOT_OF_BYTE = np.arange(BLOCK).reshape(2, -1).T.ravel()  # even bytes are summed apart from odd ones
-_LEVELS, _LEVELS_A_DEVIATION = 7, 2.6
+_MOST_A_SUM = 255 - COMPONENTS_A_SUM // 2  # leaves room for rounding
 
 # Entry e of table t is the sum of the components 4t + j whose bit j is set in e.
 _PICKS = np.array([[4 * (at // 16) + j for at in range(BLOCK)] for j in range(4)], np.uint8).ravel()
@@ -26,40 +26,58 @@ def in_blocks(signs: Array, row_of_slot: Array) -> Array:
 
 
 @estimating
-def _squared_offset(point: Array, centre: Array) -> np.float32:
+def _size(values: Array, start: int) -> np.float32:
     total = np.float32(0)
-    for at in range(len(point)):
-        total += (point[at] - centre[at]) * (point[at] - centre[at])
+    for at in range(COMPONENTS_A_SUM):
+        total += abs(values[np.uint64(start + at)])
     return total
 
 
 @estimating
-def _quantise(point: Array, centre: Array, gain: np.float32, levels: Array) -> np.int32:
-    total, least, most = np.int32(0), np.int32(-_LEVELS), np.int32(_LEVELS)
-    for at in range(len(point)):
-        level = min(max(np.int32(np.rint((point[at] - centre[at]) * gain)), least), most)
+def _quantise(values: Array, gain: np.float32, levels: Array) -> tuple[np.int32, np.int32]:
+    """Returns the sizes of the negative levels, and of all."""
+    negative = size = np.int32(0)
+    for at in range(COMPONENTS_A_SUM):
+        level = np.int32(np.rint(values[at] * gain))
         levels[at] = level
-        total = np.int32(total + level)
-    return total
+        negative, size = np.int32(negative + max(np.int32(-level), np.int32(0))), np.int32(size + abs(level))
+    return negative, size
 
 
 @inlined
-def _write_tables(levels: Array, tables: Array) -> None:
+def write_tables(point: Array, levels: Array, tables: Array, firsts: Array) -> tuple[np.float32, np.float32]:
+    """Returns the gain and the shift that take a slot's sum to its signs times `point`.
+
+    Each part of a sum starts at its byte of `firsts`, and so ends as the size of the levels whose sign the
+    slot shares. That fits a byte, whatever wraps around on the way.
+    """
+    largest, size = np.float32(1e-18), 0
+    for part in range(len(firsts)):
+        largest = max(largest, _size(point, COMPONENTS_A_SUM * part))
+    step = largest / np.float32(_MOST_A_SUM)
+    for part in range(len(firsts)):
+        start = COMPONENTS_A_SUM * part
+        negative, own = _quantise(point[start:], np.float32(1) / step, levels[start:])
+        firsts[part], size = negative * 0x0101010101010101, size + own  # type: ignore[assignment]
     for at in range(0, len(levels), 16):
         values, total = load_table(levels, at), splat(0)
         for bit in range(4):
             total = add_bytes(total, look_up(values, load(_PICKS, BLOCK * bit)) & load(_MASKS, BLOCK * bit))
         store(tables, 4 * at, total)
+    return np.float32(2) * step, np.float32(-size) * step
 
 
 @inlined
-def _sum_block(signs: Array, start: int, tables: Array, sums: Array, slot: int) -> None:
-    """For each slot, 128 for each part of the sum, plus the levels of the components whose bit is set."""
+def sum_block(
+    signs: Array, start: int, ahead: int, tables: Array, firsts: Array, sums: Array, slot: int
+) -> None:
+    """The sums of the block at byte `start`. Meanwhile the block at `ahead` is fetched."""
     nibbles, low_bytes = splat(0x0F0F0F0F0F0F0F0F), splat(0x00FF00FF00FF00FF)
     even = odd = splat(0)
-    for part in range(len(tables) // (4 * COMPONENTS_A_SUM)):
-        total = splat(-0x7F7F7F7F7F7F7F80)
+    for part in range(len(firsts)):
+        total = splat(firsts[part])
         for step in range(4):
+            prefetch(signs, ahead + BLOCK * (4 * part + step))
             bits, table = load(signs, start + BLOCK * (4 * part + step)), 32 * (4 * part + step)
             low = look_up(load_table(tables, table), bits & nibbles)
             high = look_up(load_table(tables, table + 16), (bits >> splat(4)) & nibbles)
@@ -70,7 +88,7 @@ def _sum_block(signs: Array, start: int, tables: Array, sums: Array, slot: int) 
 
 
 @estimating
-def _estimate(
+def estimate(
     sums: Array,
     factors: Array,
     biases: Array,
@@ -82,26 +100,3 @@ def _estimate(
     for at in range(len(out)):
         value = base + biases[at] + factors[at] * (np.float32(np.int32(sums[at])) * gain + shift)
         out[at] = value if value > 0 else np.float32(0)
-
-
-@inlined
-def scan_cell(
-    point: Array,
-    centre: Array,
-    signs: Array,
-    sign_terms: Array,
-    start: int,
-    room: tuple[Array, Array, Array],
-    out: Array,
-) -> np.float32:
-    """Estimate the slots from `start` on, and return the squared distance to the centre."""
-    levels, tables, sums = room
-    width, stop, base = len(point), start + len(out), _squared_offset(point, centre)
-    step = np.sqrt(base / width) / _LEVELS_A_DEVIATION + 1e-18
-    total = _quantise(point, centre, np.float32(1 / step), levels)
-    _write_tables(levels, tables)
-    for slot in range(start, stop, BLOCK):
-        _sum_block(signs, slot * (width // 8), tables, sums, slot - start)
-    gain, shift = np.float32(2 * step), np.float32(-step * (total + 256 * (width // COMPONENTS_A_SUM)))
-    _estimate(sums, sign_terms[0, start:stop], sign_terms[1, start:stop], gain, shift, base, out)
-    return base

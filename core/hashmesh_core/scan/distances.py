@@ -7,7 +7,9 @@ import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
+from hashmesh_core.scan import numbers
 from hashmesh_core.scan.jit import estimating, inlined, kernel, reads, summing
+from hashmesh_core.scan.lanes import splat
 
 STORED = (reads("uint8", 2), reads("float32", 2))
 
@@ -54,11 +56,13 @@ def as_bytes(vectors: Array, cosine: bool, weights: Array, query: Array, room: A
 
 
 @inlined
-def _in_integers(row: Array, query: Array) -> float:
-    total = np.int32(0)
-    for column in range(len(query)):
-        apart = np.int16(np.int16(row[column]) - np.int16(query[column]))
-        total = np.int32(total + np.int32(np.int32(apart) * np.int32(apart)))
+def in_integers(row: Array, query: Array) -> float:
+    sums, whole = splat(0), len(query) & -numbers.COUNT
+    for column in range(0, whole, numbers.COUNT):
+        sums = sums + numbers.squared_gaps(row, query, column)
+    total = numbers.total(sums)
+    for column in range(whole, len(query)):
+        total += (np.int64(row[column]) - np.int64(query[column])) ** 2
     return float(total)
 
 
@@ -87,12 +91,27 @@ def _stretched(row: Array, stretch: float, query: Array, weights: Array) -> floa
 def squared_distance(row: Array, cosine: bool, weights: Array, query: Array, query_bytes: Array) -> float:
     """`weights` are none, one for all columns, or one for each."""
     if row.itemsize == 1 and len(query_bytes):
-        total = _in_integers(row, query_bytes)
+        total = in_integers(row, query_bytes)
     elif cosine or len(weights) > 1:
         total = _stretched(row, stretch_of(row, cosine), query, weights)
     else:
         total = _plain(row, query)
     return total * weights[0] if len(weights) == 1 else total
+
+
+@estimating
+def rough_floor(row: Array, cosine: bool, query: Array) -> float:
+    """A lower bound of `squared_distance` without weights, from float32 and its worst rounding."""
+    total, length, error = np.float32(0), np.float32(0), (len(row) + 16) * 2.0**-22
+    if cosine:
+        for column in range(len(row)):
+            total += np.float32(row[column]) * query[column]
+            length += np.float32(row[column]) * np.float32(row[column])
+        return 2 - 2 * (total / np.sqrt(length) + error) if 1e-25 < length < 1e38 else 0.0
+    for column in range(len(row)):
+        apart = np.float32(row[column]) - query[column]
+        total += apart * apart
+    return float(total) * (1 - error) - 1e-37 if total < 1e38 else 0.0
 
 
 @inlined

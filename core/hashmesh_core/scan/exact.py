@@ -41,13 +41,13 @@ class Rows:
         if self.schema.metric == "hamming":
             counts = [np.bitwise_count(self.vectors[rows] ^ query).sum(axis=1) for query in queries]
             return np.array(counts, np.float64)
-        squares, wide = np.empty((len(queries), len(rows))), self._start(queries, 0)[0]
+        squares, wide = np.empty((len(queries), len(rows))), self._widened(queries)
         scoring.score_all(self.vectors, self.cosine, self.schema.weights, wide, rows, squares)
         return squares / 2 if self.cosine else np.sqrt(squares)
 
     def exact(self, queries: Array, k: int) -> Hits:
         """The nearest `k` allowed rows by the metric."""
-        wide, best = self._start(queries, k)
+        wide, best = self._widened(queries), Hits.empty(len(queries), min(k, self.allowed.count))
         rows, fixed = self.allowed.rows, (self.vectors, self.cosine, self.schema.weights)
         if len(queries) < MATRIX_PRODUCT_FROM:
             for span in spans(len(rows), len(rows) if len(queries) == 1 else _ROWS_AT_ONCE):
@@ -58,7 +58,9 @@ class Rows:
                     scoring.score_rows(
                         *fixed, wide[some], rows[span], floors, best.rows[some], best.scores[some]
                     )
-        return self.in_metric(self._sorted(best))
+        scoring.sort_best(best.rows, best.scores)
+        best.counts[:] = best.rows.shape[1]
+        return self.in_metric(best)
 
     def rescored(
         self,
@@ -69,31 +71,25 @@ class Rows:
     ) -> Hits:
         """The best `k` of each shortlist by squared distance plus the penalties given.
 
-        `weights` are none, one for all columns, or one for each.
+        A query's last shortlist counts. `weights` are none, one for all columns, or one for each.
         """
-        wide, best = self._start(queries, k)
+        queries, shape = np.ascontiguousarray(queries, np.float32), (len(queries), min(k, self.allowed.count))
+        best = Hits(np.empty(shape, np.int64), np.empty(shape), np.array(shape[1:] * len(queries)))
         if self.schema.scale:
             weights = self.schema.weights * (weights if len(weights) else 1)
         for span, shortlist, penalties in shortlists:
-            scoring.score_shortlists(
-                *(self.vectors, self.cosine, weights, wide[span], shortlist.rows, shortlist.counts),
+            scoring.rank_shortlists(
+                *(self.vectors, self.cosine, weights, queries[span], shortlist.rows, shortlist.counts),
                 *(_NO_PENALTIES if penalties is None else penalties, best.rows[span], best.scores[span]),
             )
-        return self._sorted(best)
+        return best
 
     def in_metric(self, hits: Hits) -> Hits:
         """From squared distances to the metric. Between unit vectors, 1 - cosine is half of one."""
         return Hits(hits.rows, hits.scores / 2 if self.cosine else np.sqrt(hits.scores), hits.counts)
 
-    def _start(self, queries: Array, k: int) -> tuple[Array, Hits]:
-        wide = distances.widened(np.ascontiguousarray(queries, np.float32), self.cosine)
-        return wide, Hits.empty(len(queries), min(k, self.allowed.count))
-
-    @staticmethod
-    def _sorted(best: Hits) -> Hits:
-        scoring.sort_best(best.rows, best.scores)
-        best.counts[:] = best.rows.shape[1]
-        return best
+    def _widened(self, queries: Array) -> Array:
+        return distances.widened(np.ascontiguousarray(queries, np.float32), self.cosine)
 
     def _floors(self, queries: Array) -> Iterator[tuple[slice, Array]]:
         """Lower bounds of all squared distances, from a float32 product and its worst rounding."""

@@ -16,12 +16,23 @@ import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
-from hashmesh_core.scan.lanes import WORDS, Lanes, any_set, load, lowest_bit, prefetch, splat, store
+from hashmesh_core.scan.lanes import (
+    WORDS,
+    Lanes,
+    any_set,
+    count_ones,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+)
 
 LANE_ROWS = 64 * WORDS
 GROUP = 16  # planes added at a time
 OVERFLOWED = -1
-_FEW_QUERIES = 6
+FEW_QUERIES = 6
+BOUND_FROM = 16  # hits; for fewer, the first rows set a bound as quickly
 _TILE_LANES = 128
 
 
@@ -126,6 +137,29 @@ def _at_least(counter: Array, bound: int) -> Lanes:
 
 
 @inlined
+def _kth_best(counters: Array, allowed: Array, k: int, largest: bool, tied: Array) -> int:
+    """The k-th best `v` of some lanes, found from its highest bit down. `tied` is room for a bit a row."""
+    flip, value = 0 if largest else -1, 0
+    for lane in range(len(counters)):
+        store(tied, lane * WORDS, load(allowed, lane * WORDS) if len(allowed) else splat(-1))
+    for level in range(counters.shape[1] // WORDS - 1, -1, -1):
+        better = 0
+        for lane in range(len(counters)):
+            rows, plane = tied[lane * WORDS :], counters[lane, level * WORDS :]
+            for word in range(WORDS):
+                better += count_ones(rows[word] & (plane[word] ^ flip))
+        side, k = (flip, k) if better >= k else (~flip, k - better)
+        value |= (~side & 1) << level
+        for lane in range(len(counters)):
+            store(
+                tied,
+                lane * WORDS,
+                load(tied, lane * WORDS) & (load(counters[lane], level * WORDS) ^ splat(side)),
+            )
+    return value
+
+
+@inlined
 def _pick_planes(query: Array, stride: int, picks: Array) -> tuple[int, int, int]:
     """List the planes that `query` needs. Its distances are then `offset + sign * v`."""
     bits = 8 * len(query)
@@ -200,9 +234,9 @@ def scan(
     cutoffs = np.empty(n_queries, np.int64)  # the k-th best distance so far
     nearer = np.zeros(n_queries, np.int64)  # rows held that beat it
     limits = np.empty(n_queries, np.int64)  # the largest distance still of use
-    few = n_queries <= _FEW_QUERIES
+    few = n_queries <= FEW_QUERIES
     counters = np.empty((n_queries if few else 1, _TILE_LANES if few else 1, depth * WORDS), np.int64)
-    tile_start = -_TILE_LANES * LANE_ROWS
+    tile_start, tied = -_TILE_LANES * LANE_ROWS, np.empty(_TILE_LANES * WORDS, np.int64)
     passed, room = np.empty(WORDS, np.int64), np.empty((len(planes) + 1) * WORDS, np.int64)
     skipped = -(np.int64(room.ctypes.data) // 8) % WORDS  # to the start of a cache line
     gathered = room[skipped : skipped + len(planes) * WORDS].reshape(len(planes), WORDS)
@@ -234,6 +268,10 @@ def scan(
                 _count(gathered, 0, picks[query], 0, n_groups, counter)
             elif not lane:
                 _count_tile(planes, first_row // 64, bits, picks[query], n_groups, counters[query])
+                if k >= BOUND_FROM and not counts[query]:
+                    whole = counters[query, : (n_rows - first_row) // LANE_ROWS]
+                    value = _kth_best(whole, allowed[first_row // 64 :], k, sign < 0, tied)
+                    cutoffs[query] = limits[query] = limit = min(limit, offset + sign * value)
             bound = offset - limit if sign < 0 else limit - offset + 1
             near = (_at_least(counter, bound) ^ splat(0 if sign < 0 else -1)) & open_rows
             if not any_set(near):

@@ -5,7 +5,7 @@ threads. A kernel names its signatures, so it is ready once imported and read-on
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
 
@@ -23,6 +23,21 @@ def writes(dtype: str, ndim: int) -> Any:
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
     compiler = numba.njit(list(signatures), nogil=True, cache=True, error_model="numpy")
     return cast(Callable[[Function], Function], compiler)
+
+
+def record(kind: type) -> Any:
+    """The numba type of a named tuple whose fields are `Annotated` with theirs."""
+    fields = get_type_hints(kind, include_extras=True).values()
+    return numba.types.BaseTuple.from_types([field.__metadata__[0] for field in fields], kind)
+
+
+def bare(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], list[Callable[..., Any]]]:
+    """A kernel that is cheap to enter: a function for each signature, which checks no types.
+
+    It cannot allocate. An array then costs 15 ns to pass, where it costs 0.1 µs, and 0.6 µs to return.
+    """
+    compiler = numba.njit(list(signatures), nogil=True, cache=True, error_model="numpy", _nrt=False)
+    return lambda function: list(map(compiler(function).get_overload, signatures))
 
 
 def inlined(function: Function) -> Function:

@@ -13,7 +13,17 @@ from hashmesh_core.scan.lanes import WORDS
 
 _ROWS_AT_ONCE = 1 << 14
 _QUERIES_AT_ONCE = 128
+_ROWS_A_HIT = 2000
 _CANDIDATES_AT_ONCE = 1 << 20
+
+
+def _at_once(k: int, allowed: RowSet) -> int:
+    """Many queries share the reading of the planes, but only a few start with a good bound."""
+    return (
+        hamming.FEW_QUERIES
+        if k >= hamming.BOUND_FROM and allowed.n_rows < _ROWS_A_HIT * k
+        else _QUERIES_AT_ONCE
+    )
 
 
 class PlaneTable:
@@ -55,7 +65,7 @@ class PlaneTable:
         """The nearest `k` rows; among ties, the earliest."""
         k = min(k, allowed.count)
         hits = Hits.empty(len(queries), k)
-        for span in spans(len(queries) if k else 0, _QUERIES_AT_ONCE):
+        for span in spans(len(queries) if k else 0, _at_once(k, allowed)):
             part = self._scan(queries[span], k, allowed, False, 4 * k)
             hits.rows[span], hits.scores[span] = part.rows[:, :k], part.scores[:, :k]
             hits.counts[span] = part.counts
@@ -64,13 +74,14 @@ class PlaneTable:
     def shortlists(self, queries: Array, size: int, allowed: RowSet) -> Iterator[tuple[slice, Hits]]:
         """The nearest `size` rows and every row tied with the last, for some queries at a time."""
         capacity = 4 * size + 1024
-        for span in spans(len(queries), min(_QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE // capacity)):
+        for span in spans(len(queries), min(_at_once(size, allowed), _CANDIDATES_AT_ONCE // capacity)):
             part = self._scan(queries[span], size, allowed, True, capacity)
-            crowded = span.start + np.flatnonzero(part.counts == hamming.OVERFLOWED)
-            part.counts[crowded - span.start] = 0
+            crowded = [at for at, count in enumerate(part.counts.tolist()) if count == hamming.OVERFLOWED]
+            for at in crowded:
+                part.counts[at] = 0
             yield span, part
-            for query in crowded.tolist():
-                alone = slice(query, query + 1)
+            for at in crowded:
+                alone = slice(span.start + at, span.start + at + 1)
                 yield alone, self._scan(queries[alone], size, allowed, True, allowed.count)
 
     def _scan(self, queries: Array, k: int, allowed: RowSet, ties: bool, capacity: int) -> Hits:

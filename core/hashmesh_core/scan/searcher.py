@@ -7,7 +7,7 @@ import numpy as np
 
 from hashmesh_core import cells
 from hashmesh_core.arrays import Array, Arrays
-from hashmesh_core.hits import Hits
+from hashmesh_core.hits import Find, Hits
 from hashmesh_core.partitions import Workspace
 from hashmesh_core.scan import scoring
 from hashmesh_core.scan.exact import NO_WEIGHTS, Rows
@@ -53,9 +53,12 @@ class CodeSearcher:
             ):
                 self._table(part, codes)
 
+    def nearest(self, rows: Rows, k: int) -> Find:
+        return self._cells.prepared(rows, k, lambda part, own: part.prepared(own, k))
+
     def search(self, rows: Rows, codes: Array, queries: Array, probes: Arrays, mode: str, k: int) -> Hits:
         if mode == "nearest":
-            return self._cells.search(rows, queries, k, lambda part, own: part.search(own, queries, k))
+            return self.nearest(rows, k)(queries)
         if mode == "hamming":
             part = self._layout.hamming
             return self._table(part, codes).nearest(
@@ -65,7 +68,7 @@ class CodeSearcher:
         size = max(_SHORTLIST, _SHORTLIST_A_HIT * k)
         hits = self._semantic(self._layout.semantic, size, rows, codes, queries, probes, k)
         # Where a row of another class could still be a hit, the class must not have chosen the shortlist.
-        unsure = np.flatnonzero(_UNSURE * probes["weights"].sum(axis=1) < hits.scores[:, -1])
+        unsure = (_UNSURE * probes["weights"].sum(axis=1) < hits.scores[:, -1]).nonzero()[0]
         if len(unsure) and rows.allowed.count > size:
             own = {name: part[unsure] for name, part in probes.items()}
             more = self._semantic(self._layout.geometric, size // 2, rows, codes, queries[unsure], own, k)

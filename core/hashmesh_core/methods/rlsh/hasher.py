@@ -53,7 +53,7 @@ class SubspaceSearcher:
     """`hamming` by weighted bits. Every other mode is left to the `plain` searcher."""
 
     def __init__(self, plain: Searcher, weights: Array) -> None:
-        self._plain = plain
+        self._plain, self.nearest = plain, getattr(plain, "nearest", None)
         bits = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
         self._costs = np.pad(weights, (0, -len(weights) % 8)).reshape(-1, 8) @ bits
 
