@@ -23,8 +23,9 @@ $(DEV): $(READY)
 demo: $(READY)
 	@$(BIN)/hashmesh demo
 
+# One worker more than two cores need, since the fault tests mostly wait for leases and deadlines.
 test: $(DEV)
-	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/grpcurl/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/grpcurl/bin:$$PATH" $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 check: $(DEV)
 	$(BIN)/ruff check
