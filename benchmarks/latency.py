@@ -145,22 +145,20 @@ def main():
         "The same, empty",
         "Coordinator in a batch",
     )
-    lone_rows, relay_rows = [], []
-    for n_vertices in arguments.vertices:
+    lone_rows = []
+    for place, n_vertices in enumerate(arguments.vertices, 1):
         with hashmesh.LocalCluster(n_vertices) as cluster:
             row, lone = measure(cluster, load(cluster, arguments.rows), arguments.queries, arguments.lone)
             print_row(*row)
             lone_rows.append(lone)
-            if n_vertices == arguments.vertices[-1]:
-                relay_rows = [measure_relays(cluster, n, arguments.queries // 2) for n in arguments.relays]
-    cpus = ("First coordinator's CPU ms: one query; in a batch", "A relay's")
-    for header, rows in (
-        (("Vertices, lone queries", *times[1:], "By plain calls", "Their ratio"), lone_rows),
-        (("Vertices", "Relays", "ms: p50; p99", *cpus), relay_rows),
-    ):
-        print_header(*header)
-        for row in rows:
-            print_row(*row)
+            if place == len(arguments.vertices):
+                print_header("Vertices, lone queries", *times[1:], "By plain calls", "Their ratio")
+                for row in lone_rows:
+                    print_row(*row)
+                cpus = ("First coordinator's CPU ms: one query; in a batch", "A relay's")
+                print_header("Vertices", "Relays", "ms: p50; p99", *cpus)
+                for n_relays in arguments.relays:
+                    print_row(*measure_relays(cluster, n_relays, arguments.queries // 2))
 
 
 if __name__ == "__main__":

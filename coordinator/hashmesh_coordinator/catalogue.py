@@ -32,7 +32,7 @@ from hashmesh_store.serving import Serving
 
 _PROBE_SECONDS = 5
 _CATCH_UP_SECONDS = 60
-_PAUSE_A_VERTEX = 0.05  # seconds between two rounds of probes, so that they take about 1% of a core
+_PAUSE_A_VERTEX = 0.1  # seconds between two rounds of probes, so that they take under 1% of a core
 _BUSY_PAUSE = 5  # a round delays the searches that it meets, and those find a vertex that is behind too
 
 
