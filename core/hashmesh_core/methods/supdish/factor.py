@@ -5,7 +5,7 @@ import scipy
 
 from hashmesh_core.arrays import Array, spans
 
-_BLOCK = 256
+_BLOCK = 128
 
 
 class Factor:

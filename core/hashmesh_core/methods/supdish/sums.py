@@ -11,7 +11,7 @@ from hashmesh_core.training.moments import mirrored
 from hashmesh_core.training.site import Site
 
 _KEPT_VALUES = 1 << 24  # no more than the Gram matrix of the default anchors
-_PANEL = 512
+_PANEL = 1024
 _CHECKED = 128
 
 
@@ -64,7 +64,7 @@ class FeatureSums:
         if self._kept is not None:
             return np.matmul(self._kept.T, codes, out=target)
         for sets, features in self._features():
-            target += features.T @ codes[sets].astype(features.dtype)
+            target += (codes[sets].astype(features.dtype).T @ features).T
         return target
 
     def mean_margins(self, projection: Array) -> Array:
