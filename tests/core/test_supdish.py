@@ -8,11 +8,12 @@ from sklearn import datasets
 from hashmesh_core.errors import ConflictError, InvalidInputError
 from hashmesh_core.labels import Labels
 from hashmesh_core.methods.supdish import sums, trainer
-from hashmesh_core.methods.supdish.codes import code_book, descend, thresholds
+from hashmesh_core.methods.supdish.codes import code_book, descend, indicator, rarest_labels, thresholds
 from hashmesh_core.methods.supdish.consensus import Admm
 from hashmesh_core.methods.supdish.factor import Factor
 from hashmesh_core.methods.supdish.features import KernelMap
 from hashmesh_core.methods.supdish.hasher import SupervisedHasher
+from hashmesh_core.methods.supdish.kernels import exp_less
 from hashmesh_core.metrics import mean_average_precision
 from hashmesh_core.model import Recipe
 from hashmesh_core.training.in_process import run_together
@@ -268,13 +269,57 @@ def test_float32_hashing_agrees_with_the_definition_and_a_lone_row_finds_itself(
         assert (hits.rows[0, 0], hits.scores[0, 0]) == (row, 0)
 
 
+def test_the_exponential_kernel_agrees_with_numpy():
+    values = np.float32([[0, -1e30, -np.inf, *np.linspace(-50, 0, 1000)]] * 2)
+    less, wanted = np.zeros(values.shape[1], np.float32), np.exp(values, dtype=float)
+    less[0] = 0.25
+    exp_less(values, less)
+    np.testing.assert_allclose(values, wanted - less, rtol=5e-6, atol=1e-24)
+    assert values[0, 0] == 0.75
+
+
+@pytest.mark.parametrize("scaling", ["raw", "standard"])
+@pytest.mark.parametrize("bits", [16, 200])
+def test_geometric_bits_are_the_rotated_components_with_or_without_the_shortcut(scaling, bits):
+    vectors = np.float32(blobs(400, dimension=150)[0] * np.r_[0, np.geomspace(1e-2, 1e2, 149)])
+    (model,) = train(vectors, CLASSES[:400], [ALL[:400]], anchors=20, bits=bits, scaling=scaling)
+    arrays = model.hasher.arrays()
+    assert bool(arrays.pop("turn").size) == (bits == 16)
+    wanted = np.unpackbits(model.hasher.geometry.encode(vectors.astype(float)), axis=1)
+    for hasher in (model.hasher, SupervisedHasher.load(arrays)):
+        found = np.unpackbits(hasher.encode(vectors.astype(float)), axis=1)[:, -wanted.shape[1] :]
+        assert np.mean(found != wanted) < 1e-3
+
+
+def test_several_labels_need_two_directions_each_and_the_root_finds_the_w_of_admm():
+    extras = np.random.default_rng(0).random((len(ALL), 3)) < 0.4
+    labels = [[label, *(4 + np.flatnonzero(row))] for label, row in zip(CLASSES, extras, strict=True)]
+
+    def run(**settings):
+        reports = []
+        model = train(VECTORS, labels, BY_CLASS, reports=reports, anchors=60, iterations=1, **settings)[0]
+        assert precision(search(model, VECTORS, QUERIES, 20).rows, CLASSES, QUERY_CLASSES) > 0.95
+        return len(model.hasher.basis), [report for report in reports if report.step == "W"]
+
+    (cut, by_root), (whole, by_admm) = run(), run(early_stop=False)
+    assert cut == 2 * 7 < whole
+    assert by_admm[0].rounds > by_root[0].rounds == 0
+    exact, close = (sum(report.objective for report in reports) for reports in (by_root, by_admm))
+    assert exact <= close < exact + 0.01 * len(ALL)
+
+
+def test_rows_are_sampled_by_their_rarest_label():
+    labels = indicator([("a",), ("a", "b"), ("a", "b", "c"), ("b",), ("a", "c")], ["a", "b", "c"])
+    assert rarest_labels(labels, np.array([100, 5, 1, 20, 2])).tolist() == [2, 1, 0, 1, 0]
+
+
 def test_the_largest_values_get_finite_weights():
     (model,) = train(VECTORS / np.float32(1000), CLASSES, [ALL], anchors=20)
     assert np.isfinite(model.probe(np.float32([[3e38] * 12, [-3e38, 3e38] * 6]))["weights"]).all()
 
 
 @pytest.mark.parametrize(
-    "name", ["column_weights", "thresholds", "emphasis", "kernel_map.mean", "geometry.mean"]
+    "name", ["column_weights", "thresholds", "emphasis", "turn", "kernel_map.mean", "geometry.mean"]
 )
 def test_arrays_that_do_not_fit_are_refused(name):
     arrays = train(VECTORS, CLASSES, [ALL], anchors=20)[0].hasher.arrays()

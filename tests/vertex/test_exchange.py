@@ -61,6 +61,17 @@ def summing(arrays):
     return (yield Sum("test", arrays))
 
 
+def test_a_single_precision_sum_travels_in_half_the_bytes_and_arrives_as_float64():
+    def steps(number):
+        return (yield Sum("test", {"x": np.full(4, number / 3)}, single=True))
+
+    results, sent = run_on_a_line([steps(number) for number in range(3)], masked=False)
+    (total,) = filter(None, results)
+    assert total["x"].dtype == np.float64
+    np.testing.assert_allclose(total["x"], 1, rtol=1e-6)
+    assert sent["v0"][0]["x"].dtype == np.float32
+
+
 def test_a_masked_sum_equals_the_plain_one():
     generator = np.random.default_rng(0)
     sites = [
