@@ -150,7 +150,7 @@ def test_one_query_finds_what_a_batch_does(large):
 
 
 @pytest.mark.parametrize(
-    "kind", ["bytes", "cosine", "far", "huge", "tiny", "outliers", "copies", "islands", "wide"]
+    "kind", ["bytes", "cosine", "far", "huge", "tiny", "outliers", "copies", "islands", "spike", "wide"]
 )
 def test_recall_holds_on_awkward_rows(kind):
     rows, groups = clustered(4200, 1030 if kind == "wide" else 24)
@@ -162,6 +162,7 @@ def test_recall_holds_on_awkward_rows(kind):
         "tiny": lambda: rows * 1e-30,
         "outliers": lambda: rows * np.where(generator.random((len(rows), 1)) < 0.005, 1e20, 1),
         "copies": lambda: rows[generator.integers(0, 8, len(rows))],
+        "spike": lambda: rows * generator.random((len(rows), 1)) ** 20 + 50 * (groups[:, None] > 20),
         "islands": lambda: rows + 1e4 * generator.normal(size=(30, 24))[groups],
     }.get(kind, lambda: rows)()
     index = indexed(rows[200:], "cosine" if kind == "cosine" else "l2")
@@ -175,6 +176,19 @@ def test_recall_holds_for_new_queries_among_near_copies(n_families):
     queries, families = np.split(generator.normal(size=(400 + n_families, 48)), [400])
     rows = np.repeat(families, 12_000 // n_families, axis=0) + 0.1 * generator.normal(size=(12_000, 48))
     assert share_found(indexed(rows), queries) >= 0.93
+
+
+@pytest.mark.parametrize("where", [None, {"late": True}])
+def test_a_crowd_of_equal_rows_gives_its_first_allowed_ones_and_leaves_the_cells_in_use(where):
+    rows = clustered(9100)[0]
+    rows[::3] *= 0
+    index = indexed(rows[100:], metadata=[{"late": row >= 900} for row in range(9000)])
+    for k in (10, 300):
+        found, true = (index.search(rows[0], k, mode, where).ids.tolist() for mode in ("nearest", "exact"))
+        assert found == true
+    assert share_found(index, rows[:100], where=where) >= 0.95
+    built = Rows(Schema(40), rows, RowSet(9100))
+    assert Cells(build(built)).plan(built, 10)[1] < 9100 / 10
 
 
 def test_a_row_with_a_column_of_its_own_finds_itself():

@@ -108,17 +108,17 @@ def _second_sieve(
         slot = room.kept[at]
         terms = slots.terms[np.uint64(slot)]
         fine = room.fine[at] + terms[1] + terms[0] * step * dot(slots.offsets, slot, room.shorts)
-        room.kept[kept], room.fine[kept] = slot, fine
+        room.kept[kept], room.fine[kept] = slot, fine if fine > 0 else np.float32(0)
         kept += np.uint64(fine <= limit)
     for at in range(np.uint64(done), kept):
-        insert(room.best, k, max(room.fine[at], np.float32(0)))
+        insert(room.best, k, room.fine[at])
     room.work[OFFSETS] += count - done
     return np.int64(kept)  # type: ignore[return-value]
 
 
 @inlined
 def _thin_out(worst: np.float32, limit: np.float32, room: Room, count: int) -> int:
-    """Keep the slots up to `limit`. A crowd of ties must not take the places of better rows."""
+    """Keep the slots up to `limit`. Ties must not take the places of the fewer than k below `worst`."""
     kept, spare = np.uint64(0), len(room.kept) // 2
     for at in range(count):
         room.kept[kept], room.fine[kept] = room.kept[at], room.fine[at]
@@ -134,9 +134,10 @@ def _shortlist(map_: Map, slots: Slots, plan: Plan, k: int, places: Places, quer
     length, step = squared_length(point), to_shorts(point, room.shorts)
     first = _order_cells(distances, slots.handicaps, np.float32(1.01) * distances[nearest], room.keys)
     rest, usual_rest = places.rests[query], map_.centre_terms[REST, nearest]
-    own = np.float32(1.05 * REST_SHARE * min(rest, MOST_REST * usual_rest))  # a stored copy's estimate
+    rounding = 2e-4 * distances[nearest] + 1e-4 * np.sqrt(distances[nearest] * length)
+    own = np.float32(1.05 * REST_SHARE * min(rest, MOST_REST * usual_rest) + rounding)  # a copy's estimate
     strangeness = (distances[nearest] + rest) / (map_.centre_terms[SPREAD, nearest] + 1e-12)
-    more = min(max(strangeness, 1.0), _STRANGEST) ** _WARINESS
+    more = min(strangeness, _STRANGEST) ** _WARINESS if strangeness > 1 else 1.0
     plan = Plan(more * plan.cells, more * plan.signs, more * plan.offsets)
     slack, stretch = (
         np.float32(plan.offsets * np.sqrt(rest * usual_rest)),

@@ -16,7 +16,7 @@ from hashmesh_core.scan.exact import Rows
 _MOST_COMPONENTS, _FEWEST_COMPONENTS = 1024, 64
 _ROWS_FOR_AXES = 8192
 _ROWS_A_CELL, _TRAINING_ROWS_A_CELL = 128, 48
-_ROUNDS = 8
+_TRAINING_ROWS, _ROUNDS = 50_000, 10
 _FAR_CELL = 50  # in its rows' spread, squared: from there on the shared tables are too coarse for a cell
 _HANDICAP = 0.2  # of a cell's spread, since a wide cell holds fewer hits than its distance suggests
 _VALUES_AT_ONCE = 1 << 20
@@ -127,7 +127,7 @@ def _find_means(rows: Rows, space: Space, others: Array, size: int) -> Array:
     """The cells' means in all dimensions."""
     n_rows = len(rows.vectors)
     n_cells = int(min(n_rows / _ROWS_A_CELL, 2 * np.sqrt(n_rows), MOST_CELLS)) or 1
-    chosen = others[: _TRAINING_ROWS_A_CELL * n_cells]
+    chosen = others[: max(_TRAINING_ROWS_A_CELL * n_cells, _TRAINING_ROWS)]
     points = np.vstack([space.projected(rows, chosen[span]) for span in spans(len(chosen), size)])
     cells, sums = _k_means(points, n_cells), np.zeros((n_cells, rows.schema.dimension))
     for span in spans(len(chosen), size):
