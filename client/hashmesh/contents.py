@@ -15,7 +15,7 @@ from hashmesh_core.hits import Find, Hits, SearchOptions
 from hashmesh_core.rowset import RowSet
 from hashmesh_core.vectors import Schema
 
-_SEARCHES_KEPT = 64
+_SEARCHES_KEPT = 8  # one with a filter holds a few bytes a row
 
 
 class Search(NamedTuple):
@@ -31,7 +31,7 @@ class Contents:
     rows: RowSet
     threads: Threads
     encoded: Encoded | None = None
-    searches: dict[Any, Search] = field(default_factory=dict, init=False)  # of all rows, by their arguments
+    searches: dict[Any, Search] = field(default_factory=dict, init=False)  # by their arguments
     _built: set[str] = field(default_factory=set, init=False)  # modes whose searcher has all the rows
 
     def search(self, options: SearchOptions, allowed: RowSet, relevant: Any, irrelevant: Any) -> Search:

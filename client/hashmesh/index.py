@@ -186,28 +186,28 @@ class Index:
         `recall` is the share of the true hits that `nearest` aims for. `relevant` and `irrelevant` are
         feedback on a single query: each example is a row number or a vector.
         """
-        contents, search = self._contents, None
-        plain, arguments = where is relevant is irrelevant is None, (type(k), k, mode, radius, recall)
-        if contents and plain:
-            try:
-                search = contents.searches.get(arguments)
-            except TypeError:  # such as a list for k, which gets its own error below
-                plain = False
-        if search is None or contents is None:
-            options = SearchOptions(k, mode, radius, recall)
-            contents, allowed = self._select(Filter.parse(where))
-            if contents is None:
-                return Neighbours.of(Hits.empty(len(as_matrix(queries, "queries")), 0), radius)
-            search = contents.search(options, allowed, relevant, irrelevant)
-            if plain:
+        contents = self._contents
+        if contents is None:
+            SearchOptions(k, mode, radius, recall), Filter.parse(where)
+            return Neighbours.of(Hits.empty(len(as_matrix(queries, "queries")), 0), radius)
+        allowed = contents.rows
+        if where is not None:
+            contents, allowed = self._select(contents, Filter.parse(where))
+        arguments = allowed, type(k), k, mode, radius, recall, relevant is irrelevant is None
+        try:
+            search = contents.searches[arguments]
+        except (KeyError, TypeError):  # what cannot be a key, such as a list for k, gets its own error
+            search = None
+        if search is None:
+            search = contents.search(SearchOptions(k, mode, radius, recall), allowed, relevant, irrelevant)
+            if arguments[-1]:
                 contents.keep(arguments, search)
         matrix = contents.schema.accept(queries, "queries")
         return Neighbours.of(search.one(matrix) if len(matrix) == 1 else search.batch(matrix), radius)
 
-    def _select(self, where: Filter | None) -> tuple[Contents | None, RowSet]:
-        contents = self._contents
-        if contents is None or where is None:
-            return contents, contents.rows if contents else RowSet(0)
+    def _select(self, contents: Contents, where: Filter | None) -> tuple[Contents, RowSet]:
+        if where is None:
+            return contents, contents.rows
         with self._lock:
             contents = self._contents or contents
             labels = self._labels.labels

@@ -40,8 +40,9 @@ class Hits:
 
     @classmethod
     def empty(cls, n_queries: int, k: int) -> "Hits":
-        shape = (n_queries, k)
-        return cls(np.zeros(shape, np.int64), np.full(shape, np.inf), np.zeros(n_queries, np.int64))
+        scores = np.empty((n_queries, k))
+        scores.fill(np.inf)  # `np.full` takes longer than all the rest
+        return cls(np.zeros(scores.shape, np.int64), scores, np.zeros(n_queries, np.int64))
 
     @classmethod
     def stacked(cls, parts: Sequence["Hits"]) -> "Hits":
@@ -52,16 +53,6 @@ class Hits:
             np.concatenate([part.rows for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.counts for part in parts]),
-        )
-
-    @classmethod
-    def joined(cls, parts: Sequence[tuple[int, "Hits"]], k: int) -> "Hits":
-        """The best `k` over consecutive ranges of rows, each given with its first row."""
-        rows = np.hstack([part.rows + first for first, part in parts])
-        scores = np.hstack([np.where(part.found(), part.scores, np.inf) for _, part in parts])
-        best = np.arange(len(rows))[:, None], np.argsort(scores, axis=1, kind="stable")[:, :k]
-        return cls(
-            rows[best], scores[best], np.minimum(np.sum([part.counts for _, part in parts], axis=0), k)
         )
 
     def found(self) -> Array:

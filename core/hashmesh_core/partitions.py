@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import numpy as np
 
 from hashmesh_core.arrays import Arrays, spans
-from hashmesh_core.hits import Find, Hits
+from hashmesh_core.hits import Find
 from hashmesh_core.rowset import RowSet
 
 if TYPE_CHECKING:
@@ -134,4 +134,4 @@ class Partitions(Generic[Part]):
             finds.append((covered, partial(rest.exact, k=k)))
         if len(finds) == 1 and not finds[0][0]:
             return finds[0][1]
-        return lambda queries: Hits.joined([(first, find(queries)) for first, find in finds], k)
+        return lambda queries: rows.joined([(first, find(queries)) for first, find in finds], k)

@@ -1,3 +1,6 @@
+from dataclasses import astuple
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -104,6 +107,15 @@ def test_weighted_hamming_agrees_with_numpy():
     rows = generator.integers(0, 40, (3, 7))
     sums = scoring.weighted_hamming(codes, codes[:3], weights, rows, np.full(3, 7))
     np.testing.assert_allclose(sums, ((bits[rows] != bits[:3, None]) * weights[:, None]).sum(axis=2))
+
+
+@given(seeds, st.integers(1, 30))
+def test_joining_ranges_gives_the_hits_of_the_whole(seed, k):
+    generator = np.random.default_rng(seed)
+    data, cuts = generator.integers(0, 3, (40, 2), np.uint8), np.sort(generator.integers(0, 40, 3))
+    rows = Rows(Schema(2), data, RowSet(40, generator.random(40) < 0.7))
+    parts = [(a, rows.within(range(a, b)).exact(data[:3], k)) for a, b in pairwise([0, *cuts, 40])]
+    np.testing.assert_equal(astuple(rows.joined(parts, k)), astuple(rows.exact(data[:3], k)))
 
 
 def test_merging_breaks_ties_by_shard_then_by_place():

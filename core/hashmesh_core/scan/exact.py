@@ -1,6 +1,6 @@
 """Brute-force search, and the final ranking of shortlists."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -81,6 +81,15 @@ class Rows:
             scoring.rank_shortlists(
                 *(self.vectors, self.cosine, weights, queries[span], shortlist.rows, shortlist.counts),
                 *(_NO_PENALTIES if penalties is None else penalties, best.rows[span], best.scores[span]),
+            )
+        return best
+
+    def joined(self, parts: Sequence[tuple[int, Hits]], k: int) -> Hits:
+        """The best `k` over consecutive ranges of the rows, each given with its first row."""
+        best = Hits.empty(len(parts[0][1].rows), min(k, self.allowed.count))
+        for first, part in parts:
+            scoring.merge_into(
+                best.rows, best.scores, best.counts, first, part.rows, part.scores, part.counts
             )
         return best
 

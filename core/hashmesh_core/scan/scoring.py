@@ -52,6 +52,25 @@ def sort_best(rows: Array, scores: Array) -> None:
         _sort_heap(rows[query], scores[query])
 
 
+@kernel((*_BEST, writes("int64", 1), numba.int64, reads("int64", 2), reads("float64", 2), reads("int64", 1)))
+def merge_into(
+    best: Array, scores: Array, counts: Array, first: int, rows: Array, more: Array, n_more: Array
+) -> None:
+    """Merge sorted hits among later rows, numbered from `first`, into sorted hits. It goes from the back."""
+    for query in range(len(best)):
+        old, new = counts[query], n_more[query]
+        counts[query] = min(old + new, best.shape[1])
+        while new:
+            if old and scores[query, old - 1] > more[query, new - 1]:
+                old -= 1
+                row, score = best[query, old], scores[query, old]
+            else:
+                new -= 1
+                row, score = first + rows[query, new], more[query, new]
+            if old + new < best.shape[1]:
+                best[query, old + new], scores[query, old + new] = row, score
+
+
 @inlined
 def _any_chance(floors: Array, worst: np.float32) -> bool:
     ruled_out = np.int32(0)

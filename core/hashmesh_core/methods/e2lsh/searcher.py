@@ -47,7 +47,7 @@ class TableSearcher:
         # All partitions are searched as one, so that the hits do not depend on where they divide.
         lookup = Lookup(self._hasher, parts, built, min(k, built.allowed.count), scan_cost)
         hits = Hits.stacked([lookup.search(queries[span]) for span in spans(len(queries), _ROWS_AT_ONCE)])
-        return Hits.joined([(0, hits), (covered, rest.exact(queries, k))], k) if rest.allowed.count else hits
+        return rows.joined([(0, hits), (covered, rest.exact(queries, k))], k) if rest.allowed.count else hits
 
 
 def _aligned(n_rows: int, size: int) -> Array:
