@@ -1,5 +1,7 @@
 """A relay is itself a coordinator without relays, so a search through it is the flat one to compare with."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import grpc
 import numpy as np
 import pytest
@@ -94,16 +96,27 @@ def test_a_relay_that_is_frozen_or_dead_costs_no_rows_and_is_taken_back(cluster,
     assert results(cluster.address) == flat
 
 
+def test_a_vertex_that_answers_both_its_late_relay_and_a_direct_call_counts_once(cluster, flat):
+    before = logged(cluster, "it is slow")
+    with ThreadPoolExecutor() as pool, hashmesh.Client(cluster.address, timeout=5) as client:
+        with frozen(cluster.pids["v1"]):
+            found = pool.submit(client.search, **SEARCHES[1])
+            wait_until(lambda: logged(cluster, "it is slow") > before, "the coordinator has lost patience")
+        assert found.result() == flat[1]
+
+
 def test_a_frozen_vertex_is_missing_and_the_rest_of_its_share_is_not(cluster):
-    with frozen(cluster.pids["v1"]), hashmesh.Client(cluster.address, timeout=2) as client:
+    with frozen(cluster.pids["v1"]), hashmesh.Client(cluster.address, timeout=3) as client:
         found = client.search(QUERIES[0], 250, allow_partial=True)
     assert (found.missing, len(found.ids[0])) == (["v1"], 200)
 
 
-def test_a_dead_vertex_is_named_as_without_relays(cluster):
+def test_a_dead_vertex_is_named_as_without_relays_and_searched_once_it_is_back(cluster, flat):
     kill(cluster, "v1")
     found = results(cluster.address, allow_partial=True, searches=SEARCHES[:5])
     assert found == results(cluster.relays["relay0"], allow_partial=True, searches=SEARCHES[:5])
     assert found[0].missing == ["v1"]
     with pytest.raises(hashmesh.UnavailableError, match=r"^vertex v1: "):
         hashmesh.Client(cluster.address, timeout=0.5).search(QUERIES)
+    cluster.restart("v1")
+    assert results(cluster.address) == flat
