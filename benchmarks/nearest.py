@@ -5,6 +5,7 @@ queries that are timed. hashmesh gets its defaults.
 """
 
 import argparse
+import re
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import hashmesh
-from benchmarks import sets
+from benchmarks import generated, sets
 from benchmarks.crops import Crops
 from benchmarks.side_by_side import in_turns, print_header, print_row, seconds
 from hashmesh_core.metrics import mean_average_precision
@@ -53,7 +54,7 @@ def inverted_keys(rows):
     cells = 2 ** round(np.log2(np.sqrt(n_rows)))
     if dimension <= 64:
         return [f"IVF{cells},PQ{dimension}x4fs,RFlat", f"IVF{cells},PQ{dimension // 2}x4fsr,RFlat"]
-    widths = (64, 128) if dimension < 256 else (128, 192, 256)
+    widths = (128, 192, 256) if dimension >= 256 else (32, 64, min(128, dimension // 32 * 32))
     keys = [f"PCA{'R' * (width > 128)}{width},IVF{cells},PQ{width // 2}x4fs" for width in widths]
     keys += [f"PCAR{widths[-2]},IVF{2 * cells},PQ{widths[-2] // 2}x4fs"]
     return [f"{key},RFlat" for key in keys] + [f"{keys[-2]},Refine(SQ8)"]
@@ -161,6 +162,7 @@ def compare_exact(data):
         faiss.cvar.distance_compute_blas_threshold = threshold  # from which it uses a matrix product
         flat.search(some, K)
 
+    queries = queries[: 60_000_000 // len(rows)]
     works = [partial(ours.search, queries, K), partial(theirs, queries, 1)]
     works += [partial(theirs, queries, 2**30)] * (rows.shape[1] <= 64)
     mine, *others = len(queries) / np.array(in_turns(works, 3))
@@ -205,26 +207,28 @@ def main():
     parser.add_argument("--crops", type=Path, default=Path(tempfile.gettempdir(), "hashmesh-crops.npz"))
     parser.add_argument("--plot", type=Path, default=Path("docs/recall-speed.png"))
     parser.add_argument("--parts", nargs="+", default=["nearest", "exact", "semantic"])
+    parser.add_argument("--sets", default="", help="a pattern for the names of the sets to take")
     given = parser.parse_args()
     faiss.omp_set_num_threads(1)
     mnist = sets.from_file("MNIST", given.data / "mnist.npz")
-    every = [
-        sets.fashion(),
-        sets.from_file("CIFAR-10 GIST", given.data / "cifar10-gist.npz"),
-        sets.letters(given.data),
-    ]
+    every = [sets.fashion(), sets.from_file("CIFAR-10 GIST", given.data / "cifar10-gist.npz")]
+    if given.sentences:
+        every.append(sentences := sets.from_file("Sentences", given.sentences, "cosine"))
+    every += [sets.letters(given.data), sets.from_file("MIRFLICKR", given.data / "mirflickr.npz")]
+    every.append(sets.Set("Generated", generated.rows(1_000_000)[0], generated.rows(sets.N_QUERIES, 1)[0]))
+    strangers = [sets.unseen_classes(mnist)] + ([sets.unseen_classes(sentences)] if given.sentences else [])
     if (given.data / "caltech101").exists():
         crops = Crops(given.data, given.crops)
-        every.append(sets.Set("Crops, unseen photos", crops.rows(200_000)[0], crops.queries))
-    if given.sentences:
-        every.insert(1, sets.from_file("Sentences", given.sentences, "cosine"))
-        every.append(sets.unseen_classes(every[1]))
+        strangers.append(sets.Set("Crops, unseen photos", crops.rows(200_000)[0], crops.queries))
+    every, strangers = (
+        [data for data in some if re.search(given.sets, data.name)] for some in (every, strangers)
+    )
     if "nearest" in given.parts:
-        figure = Figure(figsize=(12, 6.5), layout="constrained")
+        figure = Figure(figsize=(12, 9), layout="constrained")
         print_header(
             "Data", "Rows", "hashmesh", "HNSW", "IVF-PQ", "Ratio", "Build, s: ours; HNSW", "The best IVF-PQ"
         )
-        for data, axes in zip(every, figure.subplots(2, 3).ravel(), strict=False):
+        for data, axes in zip(every + strangers, figure.subplots(3, 3).ravel(), strict=False):
             compare(data, axes)
         figure.axes[0].legend()
         figure.supylabel("queries a second, in a batch")
@@ -235,7 +239,7 @@ def main():
         print_header(
             "Data", "`exact`, batch", "FAISS flat", "Ratio", "`exact`, one query", "FAISS flat", "Ratio"
         )
-        for data in every[:5]:
+        for data in every:
             compare_exact(data)
 
 
