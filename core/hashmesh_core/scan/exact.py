@@ -17,6 +17,7 @@ NO_WEIGHTS = np.empty(0)
 MATRIX_PRODUCT_FROM = 8  # queries; for fewer, centring the rows costs more than the product saves
 _ROWS_AT_ONCE = 1024
 _QUERIES_AT_ONCE = 1024
+_FLOORS_AT_ONCE = 1 << 19
 
 
 @dataclass(slots=True)
@@ -115,11 +116,11 @@ class Rows:
         with np.errstate(all="ignore"):  # a bound that overflows rules nothing out
             left = side(queries, np.arange(len(queries)), -1)
             left[:, :width] *= -2
-        floors = None
-        for span in spans(len(rows), _ROWS_AT_ONCE):
+        size = min(_ROWS_AT_ONCE, max(128, _FLOORS_AT_ONCE // len(queries)))
+        room = np.empty(len(queries) * size, np.float32)
+        for span in spans(len(rows), size):
             with np.errstate(all="ignore"):
                 right = side(self.vectors, rows[span], -2).T
-                floors = np.matmul(
-                    left, right, out=floors if span.stop - span.start == _ROWS_AT_ONCE else None
-                )
+                floors = room[: len(left) * right.shape[1]].reshape(len(left), -1)
+                np.matmul(left, right, out=floors)
             yield span, floors

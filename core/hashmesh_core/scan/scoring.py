@@ -13,6 +13,7 @@ from hashmesh_core.scan.lanes import lowest_bit, prefetch
 
 _BYTES_AHEAD = 8000
 _LONG_ROW = 256  # bytes; the CPU reads ahead in shorter ones by itself
+_CACHED = 1 << 23  # bytes that are likely to be in the cache
 _CODES_AHEAD = 12
 _FLOORS_AT_ONCE = 64
 # The vectors, whether the metric is cosine, the columns' weights, and the queries.
@@ -122,6 +123,7 @@ def _score_each(
 ) -> None:
     (single, narrow), worst, size = room, scores[0], vectors.shape[1] * vectors.itemsize
     query_bytes, ahead = narrow[: as_bytes(vectors, cosine, weights, query, narrow)], 1 + 2048 // size
+    fetching = size >= _LONG_ROW and size * len(vectors) > _CACHED
     for column in range(len(query)):
         single[column] = query[column]
     if len(query_bytes) and not len(weights) and size < _LONG_ROW:
@@ -132,7 +134,7 @@ def _score_each(
                 worst = scores[0]
         return
     for at in range(len(rows)):
-        if size >= _LONG_ROW and at + ahead < len(rows):
+        if fetching and at + ahead < len(rows):
             _fetch(vectors, rows[at + ahead])
         values = vectors[np.uint64(rows[at])]
         if len(weights) or len(query_bytes) or rough_floor(values, cosine, single) <= worst:
