@@ -24,7 +24,7 @@ _LARGE, _RIDGE_WHEN_LARGE = 50_000, 1e-8
 _ROWS_AN_ANCHOR = 100  # more rows than this improve C no further
 _SETTLED = 0.005  # share of the bits of B that still change
 _ROTATIONS = 10
-_EMPHASIS = (0.7, 1.6)  # more would help the known classes little and harm the unknown ones
+_EMPHASIS = (1.0, 1.2)  # more would help the known classes little and harm the unknown ones
 
 
 def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
