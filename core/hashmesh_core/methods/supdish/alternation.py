@@ -175,6 +175,11 @@ class Alternation:
         self._squared_margins = float(np.vdot(self.projection, self._sums.gram @ self.projection))
         yield self._report("C", solver)
 
+    def mean_margin(self) -> Steps[float]:
+        """Of φC towards B, over all sites' rows and bits: 1 if C fits perfectly."""
+        total = yield from agree("model", {"agreement": np.array(self._agreement)})
+        return float(total["agreement"]) / (self._n_rows * self._settings.bits)
+
     def final_projection(self) -> Steps[Array]:
         """The mean of the sites' C. Under `local`, only a site with no labels of its own takes it."""
         if isinstance(self._c_solver, Pooled):

@@ -24,7 +24,8 @@ _LARGE, _RIDGE_WHEN_LARGE = 50_000, 1e-8
 _ROWS_AN_ANCHOR = 100  # more rows than this improve C no further
 _SETTLED = 0.005  # share of the bits of B that still change
 _ROTATIONS = 10
-_EMPHASIS = (1.0, 1.2)  # more would help the known classes little and harm the unknown ones
+_EMPHASIS = (0.7, 1.6)  # more would help the known classes little and harm the unknown ones
+_LEAST_MARGIN = 0.6
 
 
 def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
@@ -77,6 +78,10 @@ def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
         if last:
             break
     projection = yield from state.final_projection()
+    # Where classes overlap, all values are small. Plain bits would then count for too little, and graded
+    # ones tell mostly noise.
+    margin = np.clip((yield from state.mean_margin()), _LEAST_MARGIN, 1)
+    emphasis = np.array(_EMPHASIS) * [1 / margin, margin]
 
     rotation = Rotation(site, space, centre.n_rows, geometric_bits, seed)
     for _ in range(_ROTATIONS):
@@ -91,7 +96,7 @@ def train(site: Site, settings: SupdishSettings) -> Steps[Hasher]:
         geometry,
         geometric_bits,
         column_weights=space.scale**2 / (2 * space.total_variance),
-        emphasis=np.array(_EMPHASIS) * labels_a_row**2,  # one label of several moves few bits
+        emphasis=emphasis * labels_a_row**2,  # one label of several moves few bits
         uniform=settings.consensus != "local",
         turn=space.turn_to(geometry.directions) if geometric_bits <= COMPONENTS else np.zeros((0, 0)),
     )
