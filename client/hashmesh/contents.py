@@ -1,4 +1,4 @@
-"""What an `Index` holds at one moment. It never changes, so searching it needs no lock."""
+"""What an `Index` holds at one moment. Its rows and its model never change, so a search needs no lock."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -43,11 +43,12 @@ class Contents:
             self._built.add(mode)
         if any(marked):
             return self._with_feedback(options, allowed, Feedback.of(self.schema, *marked))
-        find = engine.prepared(self.vectors, allowed, encoded, options)
+        # What is kept must not hold `self`, or a dropped index would wait for the garbage collector.
+        find, threads = engine.prepared(self.vectors, allowed, encoded, options), self.threads
 
         def batch(queries: Array) -> Hits:
             with blas_threads(1):
-                return self.threads.search(queries, find) if len(queries) else Hits.empty(0, 0)
+                return threads.search(queries, find) if len(queries) else Hits.empty(0, 0)
 
         # Hashing is all that one query needs BLAS for, and limiting BLAS takes as long as a small search.
         hashes = encoded and mode != "exact" and encoded.model.hasher.probes_in(mode)

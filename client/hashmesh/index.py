@@ -190,7 +190,7 @@ class Index:
         if contents is None:
             SearchOptions(k, mode, radius, recall), Filter.parse(where)
             return Neighbours.of(Hits.empty(len(as_matrix(queries, "queries")), 0), radius)
-        allowed = contents.rows
+        matrix, allowed = contents.schema.accept(queries, "queries"), contents.rows
         if where is not None:
             contents, allowed = self._select(contents, Filter.parse(where))
         arguments = allowed, type(k), k, mode, radius, recall, relevant is irrelevant is None
@@ -202,7 +202,6 @@ class Index:
             search = contents.search(SearchOptions(k, mode, radius, recall), allowed, relevant, irrelevant)
             if arguments[-1]:
                 contents.keep(arguments, search)
-        matrix = contents.schema.accept(queries, "queries")
         return Neighbours.of(search.one(matrix) if len(matrix) == 1 else search.batch(matrix), radius)
 
     def _select(self, contents: Contents, where: Filter | None) -> tuple[Contents, RowSet]:

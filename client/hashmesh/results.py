@@ -56,7 +56,7 @@ def _frame(columns: dict[str, Any]) -> "pandas.DataFrame":
     return pandas.DataFrame({"query": query, "rank": rank, **flat})
 
 
-@dataclass
+@dataclass  # a frozen one takes twice as long to make
 class Neighbours:
     """An index's hits as (queries, hits) arrays, best first. With a radius, a list of one array a query."""
 

@@ -1,5 +1,7 @@
 """`nearest` through cells: its parts against plain NumPy, and its recall on queries that it never saw."""
 
+import gc
+import weakref
 from functools import partial
 
 import numba
@@ -118,7 +120,7 @@ def test_wide_sieves_lose_nothing_and_the_default_ones_read_little(apart):
     vectors += (apart - 1) * np.random.default_rng(1).normal(size=(30, 40)).astype(np.float32)[groups] / 2
     rows, queries = Rows(Schema(40), vectors[100:], RowSet(12_000)), vectors[:100]
     cells = Cells(build(rows))
-    assert (cells.trial(rows, queries, 10, Plan(30, 6, 4), None)[0] == rows.exact(queries, 10).scores).all()
+    assert (cells.trial(rows, queries, 10, Plan(30, 6, 1.5), None)[0] == rows.exact(queries, 10).scores).all()
     assert cells.trial(rows, queries, 10, cells.plan(rows, 10)[0], None)[1] < 12_000 / 20
 
 
@@ -189,6 +191,40 @@ def test_a_crowd_of_equal_rows_gives_its_first_allowed_ones_and_leaves_the_cells
     assert share_found(index, rows[:100], where=where) >= 0.95
     built = Rows(Schema(40), rows, RowSet(9100))
     assert Cells(build(built)).plan(built, 10)[1] < 9100 / 10
+
+
+def test_recall_holds_when_every_row_has_many_copies():
+    queries, rows = np.split(np.random.default_rng(0).normal(size=(2000, 16)), [500])
+    assert share_found(indexed(np.repeat(rows, 17, axis=0)), queries) >= 0.94
+
+
+def test_rows_in_a_clump_or_a_long_tail_find_themselves():
+    generator = np.random.default_rng(3)
+    rows = generator.lognormal(0, 2, (20_000, 3))
+    rows[:900] = rows[0] + 1e-5 * generator.normal(size=(900, 3))
+    assert not indexed(rows).search(rows, 1).scores.any()
+
+
+def test_recall_holds_for_one_hit_under_a_filter_on_a_column():
+    queries, rows = np.split(np.random.default_rng(0).poisson(0.4, (20_500, 12)), [500])
+    index = indexed(rows, metadata=[{"first": value} for value in rows[:, 0].tolist()])
+    found, true = (
+        [index.search(one, 1, mode, {"first": 2}).scores for one in queries] for mode in ("nearest", "exact")
+    )
+    assert np.mean(np.equal(found, true)) >= 0.93
+
+
+def test_a_dropped_index_is_freed_at_once():
+    rows = clustered(3000)[0]
+    index = indexed(rows)
+    index.search(rows[0])
+    vectors = weakref.ref(index._contents.vectors)
+    gc.disable()
+    try:
+        del index
+        assert vectors() is None
+    finally:
+        gc.enable()
 
 
 def test_a_row_with_a_column_of_its_own_finds_itself():

@@ -15,10 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hashmesh_core.arrays import Array, Arrays
+from hashmesh_core.cells import copies
 from hashmesh_core.cells.records import Plan
 from hashmesh_core.scan.exact import Rows
 
-STORED_QUERIES, _EXILES = 1000, 1000
+STORED_QUERIES, _FEWEST_EXILES = 1000, 100
 _HOLES, _GROUPS = 16, 4
 NEIGHBOURS = 100
 _MEASURED = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, NEIGHBOURS)
@@ -50,6 +51,11 @@ def measured_as(k: int) -> int:
     return _MEASURED[bisect(_BETWEEN, k)]
 
 
+def errors_for(recall: float) -> float:
+    """Standard errors that keep this share. Good settings grow in proportion."""
+    return max(0.6, NormalDist().inv_cdf(recall))
+
+
 def homes(n_cells: int) -> Array:
     """The group of exiles for which each cell is barred. Cells next in number are near in space."""
     return np.arange(n_cells) * _HOLES // n_cells % _GROUPS
@@ -58,7 +64,9 @@ def homes(n_cells: int) -> Array:
 def exiles(rows: Rows, chosen: Array, home_of_row: Array) -> Arrays:
     """Some of the `chosen` rows, their groups, and the scores of their true hits."""
     has_hits = np.bincount(home_of_row) <= len(home_of_row) - NEIGHBOURS
-    chosen = chosen[has_hits[home_of_row[chosen]]][:_EXILES]
+    firsts = np.unique(copies.hashes(rows.vectors[chosen]), return_index=True)[1]  # a crowd counts once
+    chosen = chosen[np.sort(firsts)]
+    chosen = chosen[has_hits[home_of_row[chosen]]]
     groups, scores = home_of_row[chosen], np.empty((len(chosen), NEIGHBOURS))
     for group in np.unique(groups):
         others = replace(rows, allowed=rows.allowed.narrowed(home_of_row != group))
@@ -70,6 +78,8 @@ def plan_for(
     recall: float, k: int, stored: Arrays, exiled: Arrays, trial: Trial, n_rows: int
 ) -> tuple[Plan, float] | None:
     """A plan and its cost, for a `k` of at most NEIGHBOURS. None if no plan is known to beat brute force."""
+    if len(exiled["queries"]) < _FEWEST_EXILES:
+        return None
     while (1 - recall) * len(stored["queries"]) * k < 10:  # too few misses to count
         if k == NEIGHBOURS:
             return None
@@ -92,14 +102,12 @@ def plan_for(
             raise _NotWorthItError
         losses = (scores[:, 1:] > own["scores"][:, k, None]).mean(axis=1), lost
         loss = max(
-            part.mean() + _STANDARD_ERRORS * part.std() / np.sqrt(every * len(part))
-            for part in losses
-            if len(part)
+            part.mean() + _STANDARD_ERRORS * part.std() / np.sqrt(every * len(part)) for part in losses
         )
         excess = loss / ((1 - _IN_HAND) * (1 - recall))
         return Outcome(settings, max(excess, 1.01 * scores[:, 0].any()), cost)
 
-    start = max(0.6, NormalDist().inv_cdf(recall)) * np.array([0.6, 0.65, 0.1])
+    start = errors_for(recall) * np.array([0.6, 0.65, 0.1])
     every = int(np.clip((1 - recall) * len(stored["queries"]) * k / _MISSES_TO_STEER_BY, 1, 4))
     try:
         found = _scaled(_widened(start, partial(tried, every=every)), tried)

@@ -7,12 +7,15 @@ from hashmesh_core.arrays import Array, spans
 CROWD = 16  # more copies than this
 
 
-def find_crowds(vectors: Array) -> Array:
-    """(2, members): the rows of each crowd in order, and for each the place of its crowd's first."""
+def hashes(vectors: Array) -> Array:
     factors = np.random.default_rng(0).integers(0, 2**64, vectors.shape[1], np.uint64) | 1
     blocks = (vectors[span] + 0 for span in spans(len(vectors), 1024))  # adding 0 makes -0 into 0
-    hashes = np.concatenate([block.view(f"u{block.itemsize}") @ factors for block in blocks])
-    _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    return np.concatenate([block.view(f"u{block.itemsize}") @ factors for block in blocks])
+
+
+def find_crowds(vectors: Array) -> Array:
+    """(2, members): the rows of each crowd in order, and for each the place of its crowd's first."""
+    _, groups, sizes = np.unique(hashes(vectors), return_inverse=True, return_counts=True)
     members = np.flatnonzero(sizes[groups] > CROWD)
     members = members[np.argsort(groups[members], kind="stable")]
     return np.array([members, np.searchsorted(groups[members], groups[members])], np.int32)

@@ -14,11 +14,11 @@ from hashmesh_core.cells.selection import BARRED
 from hashmesh_core.cells.sieves import Sieves
 from hashmesh_core.hits import Find, Hits, SearchOptions
 from hashmesh_core.rowset import RowSet
-from hashmesh_core.scan.exact import MATRIX_PRODUCT_FROM, Rows
+from hashmesh_core.scan.exact import MATRIX_PRODUCT_FROM, MATRIX_PRODUCT_GAIN, Rows
 
 _PLANS_KEPT = 256
-_BATCH_GAIN = 6  # of brute force as a matrix product
 _THINNING = 0.6  # under a filter that passes f of the rows evenly, a cell counts as f ** (1 - this)
+_FILTERED_EFFORT = 1.7
 _DEFAULT = SearchOptions.k, SearchOptions.recall
 
 
@@ -79,11 +79,12 @@ class Cells:
         slots, barred = self._open(self._all, k), calibration.homes(len(self._sizes)) == exiled
         slots = slots._replace(handicaps=np.where(barred, BARRED, slots.handicaps))
         sieves = Sieves(rows, self._map, slots, self._largest, k, plan)
-        scores = sieves.many(queries, room := sieves.room()).scores
+        hits = sieves.attempt(queries, room := sieves.room())
+        hits.scores[left := hits.counts == 0] = 0  # to brute force, which loses nothing
         # In nanoseconds, roughly: a slot of each sieve, and a row of a brute force search.
         width, size = self._map.centres.shape[1], rows.vectors[0].nbytes
         cost = room.work @ [0.4 + width / 250, 12 + width / 12, 50 + size / 8] / (4 + size / 16)
-        return scores, float(cost) / len(queries)
+        return hits.scores, float(cost + left.sum() * len(rows.vectors)) / len(queries)
 
     def prepared(self, rows: Rows, k: int) -> Find:
         allowed, more = rows.allowed, max(1, k / calibration.NEIGHBOURS)
@@ -93,15 +94,19 @@ class Cells:
             or (cost := planned[1] * more * (allowed.n_rows / allowed.count) ** 0.5) >= allowed.count
         ):
             return partial(rows.exact, k=k)
-        plan = planned[0]._replace(cells=planned[0].cells * more**0.25)
+        # A filter can make a hard search of rows that were easy to calibrate on.
+        least = (
+            _FILTERED_EFFORT * calibration.errors_for(rows.recall) * (1 - allowed.count / allowed.n_rows) ** 2
+        )
+        plan = planned[0]._replace(cells=max(least, planned[0].cells * more**0.25))
         sieves = Sieves(rows, self._map, self._open(allowed, k), self._largest, k, plan)
 
         def find(queries: Array) -> Hits:
             if len(queries) == 1:
                 return sieves.one(queries)
-            if len(queries) >= MATRIX_PRODUCT_FROM and cost * _BATCH_GAIN >= allowed.count:
+            if len(queries) >= MATRIX_PRODUCT_FROM and cost * MATRIX_PRODUCT_GAIN >= allowed.count:
                 return rows.exact(queries, k)
-            return sieves.many(queries, sieves.room())
+            return sieves.many(queries)
 
         return find
 
@@ -117,7 +122,6 @@ def build(rows: Rows) -> Arrays:
         home_of_row[arrays["terms"].view(np.int32)[:, 2]] = np.repeat(calibration.homes(len(sizes)), sizes)
         arrays["crowds"] = copies.find_crowds(rows.vectors)
         arrays |= with_prefix("stored", {"queries": rows.vectors[chosen], "scores": true.scores})
-        alone = chosen[~np.isin(chosen, arrays["crowds"][0])]  # a crowd would fill the sample with one query
-        arrays |= with_prefix("exiles", calibration.exiles(rows, alone, home_of_row[:-1]))
+        arrays |= with_prefix("exiles", calibration.exiles(rows, chosen, home_of_row[:-1]))
     planned = Cells(arrays).plan(replace(rows, recall=_DEFAULT[1]), _DEFAULT[0])
     return arrays | {"plan": np.array([*planned[0], planned[1]] if planned else [])}

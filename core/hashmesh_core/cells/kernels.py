@@ -29,24 +29,25 @@ from hashmesh_core.scan.scoring import rank_shortlist
 
 MOST_CELLS = 2048
 REST_SHARE, MOST_REST = 0.7, 2.0  # what counts of a row's rest, and up to how many times its cell's mean
-_SIGN_ERROR, _TABLE_ERROR = 0.6, 0.004  # see `_scan`
-_WARINESS, _STRANGEST = 0.6, 2.0
+# Standard errors of a slot's signs times the query: per distance from the centre, and from the origin.
+_SIGN_ERROR, _TABLE_ERROR = 0.6, 0.038
+_WARINESS, _STRANGEST = 0.6, 2.0  # margins grow by this power of a query's strangeness, up to this
 _BATCH = 12  # rows that wait for the second sieve, so that their bytes have time to arrive
 _NO_KEY = int(FAR.view(np.int32))
 
 
 @inlined
-def _order_cells(distances: Array, handicaps: Array, doubt: np.float32, keys: Array) -> np.float32:
+def _order_cells(distances: Array, handicaps: Array, near: np.float32, keys: Array) -> np.float32:
     """Give each cell a key: how far it is behind the first, with its number in the last bits.
 
-    A cell up to `doubt` away may be the query's own, and so is not behind. Returns the first's distance.
+    A cell up to `near` away may be the query's own, and so is not behind. Returns the first's distance.
     """
     low = bits(FAR)
     for cell in range(len(distances)):
         low = min(low, bits(distances[cell] + handicaps[cell]))
     first = value_of(low)  # type: ignore[arg-type]
     for cell in range(len(distances)):
-        behind = np.float32(0) if distances[cell] <= doubt else distances[cell] + handicaps[cell] - first
+        behind = np.float32(0) if distances[cell] <= near else distances[cell] + handicaps[cell] - first
         keys[cell] = np.int32(bits(behind) & np.int32(-MOST_CELLS)) | np.int32(cell)
     for cell in range(len(distances), len(keys)):
         keys[cell] = _NO_KEY
@@ -117,24 +118,25 @@ def _second_sieve(
 
 
 @inlined
-def _thin_out(worst: np.float32, limit: np.float32, room: Room, count: int) -> int:
-    """Keep the slots up to `limit`. Ties must not take the places of the fewer than k below `worst`."""
-    kept, spare = np.uint64(0), len(room.kept) // 2
+def _thin_out(limit: np.float32, room: Room, count: int) -> int:
+    """Keep the slots up to `limit`, and return how many."""
+    kept = np.uint64(0)
     for at in range(count):
         room.kept[kept], room.fine[kept] = room.kept[at], room.fine[at]
-        passes = (room.fine[at] < worst) | ((room.fine[at] <= limit) & (spare > 0))
-        kept, spare = kept + np.uint64(passes), spare - passes
+        kept += np.uint64(room.fine[at] <= limit)
     return np.int64(kept)  # type: ignore[return-value]
 
 
 @inlined
 def _shortlist(map_: Map, slots: Slots, plan: Plan, k: int, places: Places, query: int, room: Room) -> int:
-    """Put the rows that pass two sieves in `room.kept`, and return how many."""
+    """Put the rows that pass two sieves in `room.kept`, and return how many; none if they are too many."""
     point, distances, nearest = places.points[query], places.distances[query], places.nearest[query]
     length, step = squared_length(point), to_shorts(point, room.shorts)
-    first = _order_cells(distances, slots.handicaps, np.float32(1.01) * distances[nearest], room.keys)
+    blur = step * np.sqrt(np.float32(len(point)))  # at most so far has rounding moved the point
+    near = np.float32((1.005 * np.sqrt(distances[nearest]) + 2 * blur) ** 2)
+    first = _order_cells(distances, slots.handicaps, near, room.keys)
     rest, usual_rest = places.rests[query], map_.centre_terms[REST, nearest]
-    rounding = 2e-4 * distances[nearest] + 1e-4 * np.sqrt(distances[nearest] * length)
+    rounding = 2e-4 * near + 3 * step * np.sqrt(near) + blur * blur
     own = np.float32(1.05 * REST_SHARE * min(rest, MOST_REST * usual_rest) + rounding)  # a copy's estimate
     strangeness = (distances[nearest] + rest) / (map_.centre_terms[SPREAD, nearest] + 1e-12)
     more = min(strangeness, _STRANGEST) ** _WARINESS if strangeness > 1 else 1.0
@@ -156,15 +158,19 @@ def _shortlist(map_: Map, slots: Slots, plan: Plan, k: int, places: Places, quer
         if not _within_reach(np.float64(behind - lead), rank, first + lead, np.float64(worst), plan.cells):
             break
         cell, key = key % MOST_CELLS, next_key(room.keys, key + 1)
-        centred, base = map_.centre_terms[CENTRED, cell], distances[cell]
+        centred = map_.centre_terms[CENTRED, cell]
+        base = squared_gap(point, map_.centres[cell]) if centred or not behind else distances[cell]
         if centred or not shared:  # most cells share the tables of the point itself
             _subtract(point, map_.centres[cell], centred, room.offset)
             gain, shift = write_tables(room.offset, room.levels, room.tables, room.firsts)
-            base, shared = squared_gap(point, map_.centres[cell]), not centred
-        error = _SIGN_ERROR * np.sqrt(base + (0 if centred else _TABLE_ERROR * length))
+            shared = not centred
+        doubt = np.float32(0) if centred else _TABLE_ERROR * np.sqrt(length)
+        margin = plan.signs * np.sqrt(_SIGN_ERROR**2 * base + doubt**2)
+        if not behind:  # a stored copy's signs are right, and only the tables' rounding could lose it
+            margin = max(margin, 4.5 * doubt)
         following = key % MOST_CELLS if key < _NO_KEY else cell
         coarse = room.coarse[: slots.starts[cell + 1] - slots.starts[cell]]
-        _scan(slots, cell, following, gain, np.float32(shift + plan.signs * error), base, room)
+        _scan(slots, cell, following, gain, np.float32(shift + margin), base, room)
         room.work[SLOTS] += len(coarse)
 
         # Until k rows are known, the likeliest go first and set a bound for the others.
@@ -181,10 +187,12 @@ def _shortlist(map_: Map, slots: Slots, plan: Plan, k: int, places: Places, quer
                     worst = max(room.best[k], own)
                     limit = max(worst, room.best[k] * stretch + slack)
                     if count > len(room.kept) - 2 * BLOCK:
-                        done = count = _thin_out(room.best[k], limit, room, count)
+                        done = count = _thin_out(limit, room, count)
+                        if count > len(room.kept) // 2:
+                            return 0
         rank += slots.shares[cell]
     count = _second_sieve(slots, step, limit, k, room, done, count)
-    count = _thin_out(room.best[k], max(own, room.best[k], room.best[k] * stretch + slack), room, count)
+    count = _thin_out(max(own, room.best[k] * stretch + slack), room, count)
     for at in range(count):
         room.kept[at] = bits(slots.terms[room.kept[at], 2])
     room.work[ROWS] += count

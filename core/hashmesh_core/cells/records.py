@@ -38,7 +38,7 @@ class Slots(NamedTuple):
     factors: Annotated[Array, reads("float32", 1)]
     biases: Annotated[Array, reads("float32", 1)]  # BARRED for padding, and rows that are not allowed
     offsets: Annotated[Array, reads("int8", 2)]
-    terms: Annotated[Array, reads("float32", 2)]  # t₀, t₁, and twice the bits of the row's int32 number
+    terms: Annotated[Array, reads("float32", 2)]  # t₀, t₁, the bits of the row's int32 number, padding
     # What each cell adds to its distance (BARRED without allowed rows), and to the rank of those behind it.
     handicaps: Annotated[Array, reads("float32", 1)]
     shares: Annotated[Array, reads("float32", 1)]

@@ -40,7 +40,15 @@ class Sieves:
         self._spare.append(spare)
         return self._rows.exact(query, self._k) if short else hits
 
-    def many(self, queries: Array, room: Room) -> Hits:
+    def many(self, queries: Array) -> Hits:
+        hits = self.attempt(queries, self.room())
+        if (short := hits.counts < self._k).any():
+            again = self._rows.exact(queries[short], self._k)
+            hits.rows[short], hits.scores[short], hits.counts[short] = again.rows, again.scores, again.counts
+        return hits
+
+    def attempt(self, queries: Array, room: Room) -> Hits:
+        """A query that the sieves cannot serve gets no hits."""
         hits, places = (
             Hits.empty(len(queries), self._k),
             Places.of(self._map, min(len(queries), _QUERIES_AT_ONCE)),
@@ -52,8 +60,5 @@ class Sieves:
                 : len(some)
             ].argsort()  # queries near each other find their cells in the cache
             self._search(some, order, places, room, hits.rows[span], hits.scores[span])
-        if (short := hits.scores[:, -1] == np.inf).any():
-            again = self._rows.exact(queries[short], self._k)
-            hits.rows[short], hits.scores[short] = again.rows, again.scores
-        hits.counts[:] = self._k
+        hits.counts[hits.scores[:, -1] < np.inf] = self._k
         return hits

@@ -15,6 +15,7 @@ _NO_FLOORS = np.empty((0, 0), np.float32)
 _NO_PENALTIES = np.empty((0, 0))
 NO_WEIGHTS = np.empty(0)
 MATRIX_PRODUCT_FROM = 8  # queries; for fewer, centring the rows costs more than the product saves
+MATRIX_PRODUCT_GAIN = 6  # in speed
 _ROWS_AT_ONCE = 1024
 _QUERIES_AT_ONCE = 1024
 _FLOORS_AT_ONCE = 1 << 19

@@ -11,14 +11,13 @@ from hashmesh_core.methods.e2lsh.hasher import EuclideanHasher
 from hashmesh_core.methods.e2lsh.query import Lookup
 from hashmesh_core.methods.e2lsh.tables import KEY_BITS
 from hashmesh_core.partitions import Partitions, Workspace
-from hashmesh_core.scan.exact import Rows
+from hashmesh_core.scan.exact import MATRIX_PRODUCT_FROM, MATRIX_PRODUCT_GAIN, Rows
 
 _FEWEST_ROWS = 1024
 _PARTITION_BYTES = 64 << 20
 _ROWS_AT_ONCE = 512
 _SURE = 1 - 1e-9  # the chances are not calculated finely enough for a higher recall
 _VALUES_A_LOOKUP = 400_000  # a scan of this many values takes as long as a query's fixed steps
-_BATCH, _BATCH_GAIN = 8, 6  # the scan for this many queries is a matrix product, and so much faster
 
 
 class TableSearcher:
@@ -40,7 +39,9 @@ class TableSearcher:
         covered = parts[-1][0].stop if parts else 0
         built, rest = rows.within(range(covered)), rows.within(range(covered, n_rows))
         scan_cost = (
-            built.allowed.count * rows.schema.dimension / (_BATCH_GAIN if len(queries) >= _BATCH else 1)
+            built.allowed.count
+            * rows.schema.dimension
+            / (MATRIX_PRODUCT_GAIN if len(queries) >= MATRIX_PRODUCT_FROM else 1)
         )
         if scan_cost < _VALUES_A_LOOKUP or rows.recall > _SURE:
             return rows.exact(queries, k)
