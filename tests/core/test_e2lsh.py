@@ -33,7 +33,7 @@ VECTORS, QUERIES = clusters(N_ROWS), clusters(60, seed=1)
 @pytest.fixture(autouse=True)
 def small_shards_use_the_tables(monkeypatch):
     monkeypatch.setattr(searcher, "_VALUES_A_LOOKUP", 1)
-    monkeypatch.setattr(searcher, "_BATCH_GAIN", 1)
+    monkeypatch.setattr(searcher, "MATRIX_PRODUCT_GAIN", 1)
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
+from hashmesh_core.cells.candidates import Bounds, coarse_limit, fine_limit, second_sieve, take, thin_out
 from hashmesh_core.cells.locating import squared_gap
-from hashmesh_core.cells.products import dot, to_shorts
+from hashmesh_core.cells.products import to_shorts
 from hashmesh_core.cells.records import (
     CENTRED,
-    OFFSETS,
     REST,
     ROWS,
     SLOTS,
@@ -19,12 +19,11 @@ from hashmesh_core.cells.records import (
     Room,
     Slots,
 )
-from hashmesh_core.cells.selection import FAR, bits, bound_for, insert, next_key, value_of
+from hashmesh_core.cells.selection import FAR, bits, next_key, value_of
 from hashmesh_core.cells.signs import BLOCK, estimate, sum_block, write_tables
 from hashmesh_core.scan.distances import STORED, squared_length
 from hashmesh_core.scan.jit import bare, estimating, inlined, reads, record, writes
-from hashmesh_core.scan.lanes import lowest_bit, prefetch
-from hashmesh_core.scan.numbers import below
+from hashmesh_core.scan.lanes import prefetch
 from hashmesh_core.scan.scoring import rank_shortlist
 
 MOST_CELLS = 2048
@@ -32,7 +31,6 @@ REST_SHARE, MOST_REST = 0.7, 2.0  # what counts of a row's rest, and up to how m
 # Standard errors of a slot's signs times the query: per distance from the centre, and from the origin.
 _SIGN_ERROR, _TABLE_ERROR = 0.6, 0.038
 _WARINESS, _STRANGEST = 0.6, 2.0  # margins grow by this power of a query's strangeness, up to this
-_BATCH = 12  # rows that wait for the second sieve, so that their bytes have time to arrive
 _NO_KEY = int(FAR.view(np.int32))
 
 
@@ -82,117 +80,78 @@ def _scan(
             prefetch(slots.biases, slot + line)
         sum_block(slots.signs, slot * size, ahead * size, room.tables, room.firsts, room.sums, slot - start)
     coarse = room.coarse[: stop - start]
+    room.work[SLOTS] += len(coarse)
     estimate(room.sums, slots.factors[start:stop], slots.biases[start:stop], gain, shift, base, coarse)
 
 
 @inlined
-def _enlist(slots: Slots, first_slot: int, passed: int, base: np.float32, room: Room, count: int) -> int:
-    """Put the slots of a block whose bits are set behind the `count` that are kept."""
-    width = slots.offsets.shape[1]
-    while passed:
-        slot = first_slot + lowest_bit(passed)
-        room.kept[np.uint64(count)], room.fine[np.uint64(count)] = slot, base
-        prefetch(slots.terms, 4 * slot)
-        for column in range(0, width, 64):
-            prefetch(slots.offsets, slot * width + column)
-        count, passed = count + 1, passed & (passed - 1)
-    return count
-
-
-@inlined
-def _second_sieve(
-    slots: Slots, step: np.float32, limit: np.float32, k: int, room: Room, done: int, count: int
-) -> int:
-    """Estimate the slots from `done` to `count`, keep those up to `limit`, and return how many are kept."""
-    kept = np.uint64(done)
-    for at in range(np.uint64(done), np.uint64(count)):
-        slot = room.kept[at]
-        terms = slots.terms[np.uint64(slot)]
-        fine = room.fine[at] + terms[1] + terms[0] * step * dot(slots.offsets, slot, room.shorts)
-        room.kept[kept], room.fine[kept] = slot, fine if fine > 0 else np.float32(0)
-        kept += np.uint64(fine <= limit)
-    for at in range(np.uint64(done), kept):
-        insert(room.best, k, room.fine[at])
-    room.work[OFFSETS] += count - done
-    return np.int64(kept)  # type: ignore[return-value]
-
-
-@inlined
-def _thin_out(limit: np.float32, room: Room, count: int) -> int:
-    """Keep the slots up to `limit`, and return how many."""
-    kept = np.uint64(0)
-    for at in range(count):
-        room.kept[kept], room.fine[kept] = room.kept[at], room.fine[at]
-        kept += np.uint64(room.fine[at] <= limit)
-    return np.int64(kept)  # type: ignore[return-value]
+def _fitted(
+    map_: Map, plan: Plan, places: Places, query: int, step: np.float32
+) -> tuple[Plan, Bounds, np.float32]:
+    """A query's own plan and bounds, and the squared distance up to which a cell may be its nearest."""
+    cell, rest = places.nearest[query], places.rests[query]
+    distance, usual_rest = places.distances[query, cell], map_.centre_terms[REST, cell]
+    strangeness = (distance + rest) / (map_.centre_terms[SPREAD, cell] + 1e-12)
+    more = min(strangeness, _STRANGEST) ** _WARINESS if strangeness > 1 else 1.0
+    plan = Plan(more * plan.cells, more * plan.signs, more * plan.offsets)
+    blur = step * np.sqrt(places.points.shape[1])  # at most so far has rounding moved the point
+    near = (1.005 * np.sqrt(distance) + 2 * blur) ** 2
+    rounding = 2e-4 * near + 3 * step * np.sqrt(near) + blur * blur
+    bounds = Bounds(
+        np.float32(1.05 * REST_SHARE * min(rest, MOST_REST * usual_rest) + rounding),
+        np.float32(1 + 0.02 * plan.offsets),
+        np.float32(plan.offsets * np.sqrt(rest * usual_rest)),
+    )
+    return plan, bounds, np.float32(near)
 
 
 @inlined
 def _shortlist(map_: Map, slots: Slots, plan: Plan, k: int, places: Places, query: int, room: Room) -> int:
     """Put the rows that pass two sieves in `room.kept`, and return how many; none if they are too many."""
-    point, distances, nearest = places.points[query], places.distances[query], places.nearest[query]
-    length, step = squared_length(point), to_shorts(point, room.shorts)
-    blur = step * np.sqrt(np.float32(len(point)))  # at most so far has rounding moved the point
-    near = np.float32((1.005 * np.sqrt(distances[nearest]) + 2 * blur) ** 2)
+    point, distances = places.points[query], places.distances[query]
+    step, table_error = to_shorts(point, room.shorts), _TABLE_ERROR * np.sqrt(squared_length(point))
+    plan, bounds, near = _fitted(map_, plan, places, query, step)
     first = _order_cells(distances, slots.handicaps, near, room.keys)
-    rest, usual_rest = places.rests[query], map_.centre_terms[REST, nearest]
-    rounding = 2e-4 * near + 3 * step * np.sqrt(near) + blur * blur
-    own = np.float32(1.05 * REST_SHARE * min(rest, MOST_REST * usual_rest) + rounding)  # a copy's estimate
-    strangeness = (distances[nearest] + rest) / (map_.centre_terms[SPREAD, nearest] + 1e-12)
-    more = min(strangeness, _STRANGEST) ** _WARINESS if strangeness > 1 else 1.0
-    plan = Plan(more * plan.cells, more * plan.signs, more * plan.offsets)
-    slack, stretch = (
-        np.float32(plan.offsets * np.sqrt(rest * usual_rest)),
-        np.float32(1 + 0.02 * plan.offsets),
-    )
     for at in range(len(room.best)):
         room.best[at] = FAR if at else -np.inf
 
-    worst = limit = FAR
     gain = shift = lead = np.float32(0)
     key, rank, done, count, shared = next_key(room.keys, 0), 1.0, 0, 0, False
     while key < _NO_KEY:
-        behind = value_of(key & -MOST_CELLS)
-        if rank - 1 < 0.7 * slots.shares[key % MOST_CELLS]:  # a filter has left little of the cells so far
+        cell, behind, worst = (
+            key % MOST_CELLS,
+            value_of(key & -MOST_CELLS),
+            coarse_limit(bounds, room.best[k]),
+        )
+        if rank - 1 < 0.7 * slots.shares[cell]:  # a filter has left little of the cells so far
             lead = behind
         if not _within_reach(np.float64(behind - lead), rank, first + lead, np.float64(worst), plan.cells):
             break
-        cell, key = key % MOST_CELLS, next_key(room.keys, key + 1)
-        centred = map_.centre_terms[CENTRED, cell]
+        key, centred = next_key(room.keys, key + 1), map_.centre_terms[CENTRED, cell]
         base = squared_gap(point, map_.centres[cell]) if centred or not behind else distances[cell]
         if centred or not shared:  # most cells share the tables of the point itself
             _subtract(point, map_.centres[cell], centred, room.offset)
             gain, shift = write_tables(room.offset, room.levels, room.tables, room.firsts)
             shared = not centred
-        doubt = np.float32(0) if centred else _TABLE_ERROR * np.sqrt(length)
+        doubt = 0.0 if centred else table_error
         margin = plan.signs * np.sqrt(_SIGN_ERROR**2 * base + doubt**2)
         if not behind:  # a stored copy's signs are right, and only the tables' rounding could lose it
             margin = max(margin, 4.5 * doubt)
-        following = key % MOST_CELLS if key < _NO_KEY else cell
-        coarse = room.coarse[: slots.starts[cell + 1] - slots.starts[cell]]
-        _scan(slots, cell, following, gain, np.float32(shift + margin), base, room)
-        room.work[SLOTS] += len(coarse)
-
-        # Until k rows are known, the likeliest go first and set a bound for the others.
-        early = bound_for(coarse, k) if worst == FAR else np.float32(0)
-        for late in range(0 if early else 1, 2):
-            for at in range(0, len(coarse), BLOCK):
-                passed = below(coarse, at, worst if late else min(early, worst))
-                if late and early:
-                    passed &= ~below(coarse, at, early)
-                count = _enlist(slots, slots.starts[cell] + at, passed, base, room, count)
-                last = at + BLOCK == len(coarse)
-                if count - done >= (BLOCK if not late else _BATCH) or (last and (rank < 3 or worst == FAR)):
-                    done = count = _second_sieve(slots, step, limit, k, room, done, count)
-                    worst = max(room.best[k], own)
-                    limit = max(worst, room.best[k] * stretch + slack)
-                    if count > len(room.kept) - 2 * BLOCK:
-                        done = count = _thin_out(limit, room, count)
-                        if count > len(room.kept) // 2:
-                            return 0
+        _scan(
+            slots,
+            cell,
+            key % MOST_CELLS if key < _NO_KEY else cell,
+            gain,
+            np.float32(shift + margin),
+            base,
+            room,
+        )
+        done, count = take(slots, cell, base, step, bounds, k, rank < 3, room, done, count)
+        if count < 0:
+            return 0
         rank += slots.shares[cell]
-    count = _second_sieve(slots, step, limit, k, room, done, count)
-    count = _thin_out(max(own, room.best[k] * stretch + slack), room, count)
+    count = second_sieve(slots, step, fine_limit(bounds, room.best[k]), k, room, done, count)
+    count = thin_out(fine_limit(bounds, room.best[k]), room, count)
     for at in range(count):
         room.kept[at] = bits(slots.terms[room.kept[at], 2])
     room.work[ROWS] += count
