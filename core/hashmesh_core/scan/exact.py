@@ -8,7 +8,7 @@ import numpy as np
 from hashmesh_core.arrays import Array, spans
 from hashmesh_core.hits import Hits, SearchOptions
 from hashmesh_core.rowset import RowSet
-from hashmesh_core.scan import distances, scoring
+from hashmesh_core.scan import distances, heaps, scoring
 from hashmesh_core.vectors import Schema
 
 _NO_FLOORS = np.empty((0, 0), np.float32)
@@ -60,7 +60,7 @@ class Rows:
                     scoring.score_rows(
                         *fixed, wide[some], rows[span], floors, best.rows[some], best.scores[some]
                     )
-        scoring.sort_best(best.rows, best.scores)
+        heaps.sort_best(best.rows, best.scores)
         best.counts[:] = best.rows.shape[1]
         return self.in_metric(best)
 
@@ -90,9 +90,7 @@ class Rows:
         """The best `k` over consecutive ranges of the rows, each given with its first row."""
         best = Hits.empty(len(parts[0][1].rows), min(k, self.allowed.count))
         for first, part in parts:
-            scoring.merge_into(
-                best.rows, best.scores, best.counts, first, part.rows, part.scores, part.counts
-            )
+            heaps.merge_into(best.rows, best.scores, best.counts, first, part.rows, part.scores, part.counts)
         return best
 
     def in_metric(self, hits: Hits) -> Hits:

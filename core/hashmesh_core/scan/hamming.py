@@ -15,12 +15,11 @@ import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
+from hashmesh_core.scan.counters import GROUP, add_planes, at_least, count_tile, kth_best, start_count
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
 from hashmesh_core.scan.lanes import (
     WORDS,
-    Lanes,
     any_set,
-    count_ones,
     load,
     lowest_bit,
     prefetch,
@@ -29,7 +28,6 @@ from hashmesh_core.scan.lanes import (
 )
 
 LANE_ROWS = 64 * WORDS
-GROUP = 16  # planes added at a time
 OVERFLOWED = -1
 FEW_QUERIES = 6
 BOUND_FROM = 16  # hits; for fewer, the first rows set a bound as quickly
@@ -61,102 +59,6 @@ def write_planes(codes: Array, first_row: int, planes: Array) -> None:
             for plane in range(len(words)):
                 planes[plane, row // 64] |= words[plane]
                 words[plane] = 0
-
-
-@inlined
-def _add(total: Lanes, first: Lanes, second: Lanes) -> tuple[Lanes, Lanes]:
-    """A full adder: the sum and the carry."""
-    differ = first ^ second
-    return total ^ differ, (first & second) | (total & differ)
-
-
-@inlined
-def _add_four(planes: Array, base: int, picks: Array, at: np.uint32, ones: Lanes, twos: Lanes) -> Lanes:
-    ones, first = _add(ones, load(planes, base + picks[at]), load(planes, base + picks[at + 1]))
-    ones, second = _add(ones, load(planes, base + picks[at + 2]), load(planes, base + picks[at + 3]))
-    twos, carry = _add(twos, first, second)
-    return ones, twos, carry
-
-
-@inlined
-def _start_count(planes: Array, base: int, bits: int, counter: Array) -> None:
-    """`counter` holds `v` of 512 rows, lowest plane first. It starts as the rows' zeros."""
-    for level in range(len(counter) // WORDS):
-        store(counter, level * WORDS, load(planes, base + (bits + 1 + level) * planes.shape[1]))
-
-
-@inlined
-def _count(planes: Array, base: int, picks: Array, first_group: int, end_group: int, counter: Array) -> None:
-    depth = len(counter) // WORDS
-    ones, twos = load(counter, WORDS), load(counter, 2 * WORDS)
-    fours, eights = load(counter, 3 * WORDS), load(counter, 4 * WORDS)
-    for group in range(first_group, end_group):
-        at = np.uint32(group * GROUP)  # unsigned, so that indexing needs no test for negative places
-        ones, twos, first = _add_four(planes, base, picks, at, ones, twos)
-        ones, twos, second = _add_four(planes, base, picks, at + 4, ones, twos)
-        fours, early = _add(fours, first, second)
-        ones, twos, first = _add_four(planes, base, picks, at + 8, ones, twos)
-        ones, twos, second = _add_four(planes, base, picks, at + 12, ones, twos)
-        fours, late = _add(fours, first, second)
-        eights, carry = _add(eights, early, late)
-        for level in range(5, depth):
-            plane = load(counter, level * WORDS)
-            store(counter, level * WORDS, plane ^ carry)
-            carry = plane & carry
-    store(counter, WORDS, ones)
-    store(counter, 2 * WORDS, twos)
-    store(counter, 3 * WORDS, fours)
-    store(counter, 4 * WORDS, eights)
-
-
-@inlined
-def _count_tile(planes: Array, base: int, bits: int, picks: Array, n_groups: int, counters: Array) -> None:
-    """The same for many lanes, a group of planes at a time.
-
-    A few queries wait for memory, not for the adders, and the CPU reads ahead in only so many streams.
-    """
-    n_lanes = min(len(counters), (planes.shape[1] - base) // WORDS)
-    for lane in range(n_lanes):
-        _start_count(planes, base + lane * WORDS, bits, counters[lane])
-    for group in range(n_groups):
-        for lane in range(n_lanes):
-            _count(planes, base + lane * WORDS, picks, group, group + 1, counters[lane])
-
-
-@inlined
-def _at_least(counter: Array, bound: int) -> Lanes:
-    depth = len(counter) // WORDS
-    if bound >> depth > 0:
-        return splat(0)
-    bound = max(bound, 0)
-    result = splat(-1)
-    for level in range(depth):
-        plane = load(counter, level * WORDS)
-        result = (plane & result) | (splat(((bound >> level) & 1) - 1) & (plane | result))
-    return result
-
-
-@inlined
-def _kth_best(counters: Array, allowed: Array, k: int, largest: bool, tied: Array) -> int:
-    """The k-th best `v` of some lanes, found from its highest bit down. `tied` is room for a bit a row."""
-    flip, value = 0 if largest else -1, 0
-    for lane in range(len(counters)):
-        store(tied, lane * WORDS, load(allowed, lane * WORDS) if len(allowed) else splat(-1))
-    for level in range(counters.shape[1] // WORDS - 1, -1, -1):
-        better = 0
-        for lane in range(len(counters)):
-            rows, plane = tied[lane * WORDS :], counters[lane, level * WORDS :]
-            for word in range(WORDS):
-                better += count_ones(rows[word] & (plane[word] ^ flip))
-        side, k = (flip, k) if better >= k else (~flip, k - better)
-        value |= (~side & 1) << level
-        for lane in range(len(counters)):
-            store(
-                tied,
-                lane * WORDS,
-                load(tied, lane * WORDS) & (load(counters[lane], level * WORDS) ^ splat(side)),
-            )
-    return value
 
 
 @inlined
@@ -264,16 +166,16 @@ def scan(
                 # There are too many planes for the CPU to read ahead in, so each query asks for some.
                 for plane in range(query * share, min(len(planes), (query + 1) * share)):
                     prefetch(planes, plane * planes.shape[1] + first_row // 64 + WORDS)
-                _start_count(gathered, 0, bits, counter)
-                _count(gathered, 0, picks[query], 0, n_groups, counter)
+                start_count(gathered, 0, bits, counter)
+                add_planes(gathered, 0, picks[query], 0, n_groups, counter)
             elif not lane:
-                _count_tile(planes, first_row // 64, bits, picks[query], n_groups, counters[query])
+                count_tile(planes, first_row // 64, bits, picks[query], n_groups, counters[query])
                 if k >= BOUND_FROM and not counts[query]:
                     whole = counters[query, : (n_rows - first_row) // LANE_ROWS]
-                    value = _kth_best(whole, allowed[first_row // 64 :], k, sign < 0, tied)
+                    value = kth_best(whole, allowed[first_row // 64 :], k, sign < 0, tied)
                     cutoffs[query] = limits[query] = limit = min(limit, offset + sign * value)
             bound = offset - limit if sign < 0 else limit - offset + 1
-            near = (_at_least(counter, bound) ^ splat(0 if sign < 0 else -1)) & open_rows
+            near = (at_least(counter, bound) ^ splat(0 if sign < 0 else -1)) & open_rows
             if not any_set(near):
                 continue
             store(passed, 0, near)

@@ -1,13 +1,11 @@
-"""The best `k` rows of each query by exact scores.
-
-The best rows so far are a max-heap by (score, row) in the output itself, which starts at infinity.
-"""
+"""The best `k` rows of each query by exact scores."""
 
 import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan.distances import STORED, as_bytes, in_integers, rough_floor, squared_distance, widen
+from hashmesh_core.scan.heaps import BEST, offer, sort_heap
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
 from hashmesh_core.scan.lanes import lowest_bit, prefetch
 
@@ -18,58 +16,6 @@ _CODES_AHEAD = 12
 _FLOORS_AT_ONCE = 64
 # The vectors, whether the metric is cosine, the columns' weights, and the queries.
 _GIVEN = [(stored, numba.boolean, reads("float64", 1), reads("float64", 2)) for stored in STORED]
-_BEST = (writes("int64", 2), writes("float64", 2))
-
-
-@inlined
-def _offer(rows: Array, scores: Array, size: int, row: int, score: float) -> None:
-    """Put (row, score) in place of the worst of the heap's first `size` entries."""
-    one, end = np.uint64(1), np.uint64(size)  # unsigned, so that indexing needs no test for negative places
-    at, child = np.uint64(0), one
-    while child < end:
-        other = min(child + one, end - one)
-        worse = (scores[other] > scores[child]) | (
-            (scores[other] == scores[child]) & (rows[other] > rows[child])
-        )
-        child += np.uint64(worse)
-        if (scores[child] < score) | ((scores[child] == score) & (rows[child] <= row)):
-            break
-        rows[at], scores[at] = rows[child], scores[child]
-        at, child = child, child + child + one
-    rows[at], scores[at] = row, score
-
-
-@inlined
-def _sort_heap(rows: Array, scores: Array) -> None:
-    for last in range(len(rows) - 1, 0, -1):
-        row, score = rows[last], scores[last]
-        rows[last], scores[last] = rows[0], scores[0]
-        _offer(rows, scores, last, row, score)
-
-
-@kernel(_BEST)
-def sort_best(rows: Array, scores: Array) -> None:
-    for query in range(len(rows)):
-        _sort_heap(rows[query], scores[query])
-
-
-@kernel((*_BEST, writes("int64", 1), numba.int64, reads("int64", 2), reads("float64", 2), reads("int64", 1)))
-def merge_into(
-    best: Array, scores: Array, counts: Array, first: int, rows: Array, more: Array, n_more: Array
-) -> None:
-    """Merge sorted hits among later rows, numbered from `first`, into sorted hits. It goes from the back."""
-    for query in range(len(best)):
-        old, new = counts[query], n_more[query]
-        counts[query] = min(old + new, best.shape[1])
-        while new:
-            if old and scores[query, old - 1] > more[query, new - 1]:
-                old -= 1
-                row, score = best[query, old], scores[query, old]
-            else:
-                new -= 1
-                row, score = first + rows[query, new], more[query, new]
-            if old + new < best.shape[1]:
-                best[query, old + new], scores[query, old + new] = row, score
 
 
 @inlined
@@ -107,7 +53,7 @@ def _score_promising(
                 if not scores[0] < floors[at] < np.inf:
                     score = squared_distance(vectors[rows[at]], cosine, weights, query, room[:n_bytes])
                     if score < scores[0]:
-                        _offer(best, scores, len(best), rows[at], score)
+                        offer(best, scores, len(best), rows[at], score)
 
 
 @inlined
@@ -130,7 +76,7 @@ def _score_each(
         for row in rows:
             score = in_integers(vectors[np.uint64(row)], query_bytes)
             if score < worst:
-                _offer(best, scores, len(best), row, score)
+                offer(best, scores, len(best), row, score)
                 worst = scores[0]
         return
     for at in range(len(rows)):
@@ -140,11 +86,11 @@ def _score_each(
         if len(weights) or len(query_bytes) or rough_floor(values, cosine, single) <= worst:
             score = squared_distance(values, cosine, weights, query, query_bytes)
             if score < worst:
-                _offer(best, scores, len(best), rows[at], score)
+                offer(best, scores, len(best), rows[at], score)
                 worst = scores[0]
 
 
-@kernel(*[(*given, reads("int64", 1), reads("float32", 2), *_BEST) for given in _GIVEN])
+@kernel(*[(*given, reads("int64", 1), reads("float32", 2), *BEST) for given in _GIVEN])
 def score_rows(
     vectors: Array,
     cosine: bool,
@@ -205,13 +151,13 @@ def rank_shortlist(
             if score <= scores[0]:
                 score += squared_distance(vectors[row], cosine, weights, wide, query_bytes)
                 if (score, row) < (scores[0], best[0]):
-                    _offer(best, scores, len(best), row, score)
-    _sort_heap(best, scores)
+                    offer(best, scores, len(best), row, score)
+    sort_heap(best, scores)
 
 
 @kernel(
     *[
-        (*given[:3], reads("float32", 2), reads("int64", 2), reads("int64", 1), reads("float64", 2), *_BEST)
+        (*given[:3], reads("float32", 2), reads("int64", 2), reads("int64", 1), reads("float64", 2), *BEST)
         for given in _GIVEN
     ]
 )
