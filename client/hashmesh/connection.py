@@ -48,7 +48,7 @@ class Connection:
         seconds = self._timeout or _SECONDS
         deadline = Deadline(seconds)
         if seconds > SPARE_SECONDS and not self._closed:
-            line = self._lines.send(self._stub.SearchStream, request)
+            line = self._lines.send(self._stub.SearchStream, request, deadline)
             if line and (reply := self._lines.receive(line)):
                 return reply
         return self._lines.plainly(lambda: self._unary("Search", request, deadline.remaining()))

@@ -22,7 +22,7 @@ from hashmesh_topology.topology import Topology
 
 Reply = TypeVar("Reply")
 _SUSPECT_SECONDS = 0.5
-_PARTIAL_SHARE = 0.6  # of the time left, so that one frozen vertex leaves time to go on without it
+PARTIAL_SHARE = 0.6  # of the time left, so that one frozen vertex leaves time to go on without it
 
 
 class Link:
@@ -60,7 +60,7 @@ class Link:
         """A call that is retried until the deadline, unless the caller can do without this vertex."""
         if not partial:
             return self.call(method, request, deadline, math.inf)
-        seconds = _PARTIAL_SHARE * deadline.remaining()
+        seconds = PARTIAL_SHARE * deadline.remaining()
         return self.call(method, request, Deadline(seconds if self.up else min(seconds, _SUSPECT_SECONDS)), 0)
 
 
@@ -127,21 +127,23 @@ class Mesh:
         def ask(link: Link) -> vertex_pb2.ShardHits:
             return link.ask(link.stub.Search, request, deadline, partial)
 
-        return self.fan_out(request, ask, names, not partial and may_take_lines(request, deadline))
+        return self.fan_out(request, ask, names, None if partial else deadline)
 
     def fan_out(
         self,
         request: vertex_pb2.ShardSearch,
         plain: Callable[[Link], vertex_pb2.ShardHits],
         names: Sequence[str],
-        by_lines: bool,
+        deadline: Deadline | None,
     ) -> Answers[vertex_pb2.ShardHits]:
-        """By the open lines if allowed, and by `plain` calls to the vertices that are left."""
+        """By the open lines if they get a `deadline`, and by `plain` calls to the vertices that are left."""
         self.searched = True
-        if not by_lines:
+        if not (deadline and may_take_lines(request, deadline)):
             return self.each(plain, names)
         links = [self.links[name] for name in names]
-        sent = [(link, link.up and link.lines.send(link.stub.SearchStream, request)) for link in links]
+        sent = [
+            (link, link.up and link.lines.send(link.stub.SearchStream, request, deadline)) for link in links
+        ]
         quick = {link.name: reply for link, line in sent if line and (reply := link.lines.receive(line))}
         if len(quick) == len(names):
             return Answers(quick, {})

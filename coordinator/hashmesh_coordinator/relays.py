@@ -6,10 +6,11 @@ retries and missing vertices are those of a search without relays.
 
 import logging
 import math
+import time
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 
-from hashmesh_coordinator.mesh import Answers, Link, Members, Mesh, may_take_lines
+from hashmesh_coordinator.mesh import PARTIAL_SHARE, Answers, Link, Members, Mesh, may_take_lines
 from hashmesh_core.arrays import spans
 from hashmesh_core.errors import ConflictError, Error, InvalidInputError
 from hashmesh_proto.v1 import relay_pb2, relay_pb2_grpc, vertex_pb2
@@ -21,7 +22,9 @@ from hashmesh_services.tls import Tls
 from hashmesh_services.wire.hits import merged
 from hashmesh_services.wire.search import plan_from_bytes
 
-_PATIENCE_SHARE = 0.2  # of the time left. After that, a relay's vertices are called directly as well
+_RELAYED_SHARE = 0.9  # of the time left. The rest is for calling directly, which names what is wrong
+_SUSPECT_SECONDS = 0.5  # once a search takes longer, the relays must show that they are alive
+_LOOK_SECONDS = 0.1
 _FAIR_SECONDS = 0.5  # a relay that had less is not blamed, or one hasty client would set all aside
 _PROBE_SECONDS = 1
 
@@ -44,7 +47,7 @@ class RelayService:
             return link.call(link.stub.Search, search, call.deadline, 0)
 
         up = [name for name in names if mesh.links[name].up]
-        replies = mesh.fan_out(search, once, up, may_take_lines(search, call.deadline)).replies
+        replies = mesh.fan_out(search, once, up, call.deadline).replies
         parts = [reply.hits for reply in replies.values() if reply.HasField("hits")]
         return relay_pb2.RelayedHits(
             merged=vertex_pb2.ShardHits(hits=merged(parts, k))
@@ -64,6 +67,7 @@ class Relay:
     def note(self, problem: str) -> None:
         if problem and not self.problem:
             observe.log("relay set aside", logging.WARNING, relay=self.address, error=problem)
+            self.lines.end()
         elif self.problem and not problem:
             observe.log("relay back", relay=self.address)
         self.problem = problem
@@ -86,11 +90,14 @@ class Relays:
 
     def __init__(self, addresses: Iterable[str], tls: Tls | None, max_calls: int) -> None:
         self.all = [Relay(address, tls, max_calls) for address in dict.fromkeys(addresses)]
+        self._running: dict[Deadline, float] = {}  # when each search began
 
     def tend(self, mesh: Mesh) -> None:
-        """Take back the relays that can serve again."""
+        """Take back the relays that can serve again, and tell a frozen relay from a slow search."""
+        slow = time.monotonic() - min(self._running.copy().values(), default=math.inf) > _SUSPECT_SECONDS
         probe, deadline = relay_pb2.RelayedSearch(directory=mesh.topology.directory), Deadline(_PROBE_SECONDS)
-        asked = {relay: relay.pool.submit(relay.ask, probe, deadline) for relay in self.all if relay.problem}
+        doubted = [relay for relay in self.all if relay.problem or slow]
+        asked = {relay: relay.pool.submit(relay.ask, probe, deadline) for relay in doubted}
         for relay, call in asked.items():
             if call.result():
                 relay.note("")
@@ -107,35 +114,37 @@ class Relays:
             relay: relay_pb2.RelayedSearch(directory=mesh.topology.directory, vertices=share, search=request)
             for relay, share in shares.items()
         }
-        found: dict[str, vertex_pb2.ShardHits] = {}
-        covered: set[str] = set()
-
-        def take(relay: Relay, reply: relay_pb2.RelayedHits | None) -> None:
-            if reply and (answered := set(shares[relay]).difference(reply.left_out)):
+        relayed = Deadline((PARTIAL_SHARE if partial else _RELAYED_SHARE) * deadline.remaining())
+        self._running[relayed] = time.monotonic()
+        try:
+            replies = _replies(requests, relayed, not partial and may_take_lines(request, relayed))
+        finally:
+            del self._running[relayed]
+        found, covered = {}, set[str]()
+        for relay, reply in replies.items():
+            if answered := set(shares[relay]).difference(reply.left_out):
                 found[min(answered)] = reply.merged
-                covered.update(answered)
-
-        if not partial and may_take_lines(request, deadline):
-            sent = [(relay, relay.lines.send(relay.stub.SearchStream, requests[relay])) for relay in shares]
-            for relay, line in sent:
-                if line and (reply := relay.lines.receive(line)):
-                    take(relay, reply)
-                    del requests[relay]
-        calls = {relay.pool.submit(relay.ask, asked, deadline): relay for relay, asked in requests.items()}
-        late: set[Future[relay_pb2.RelayedHits | None]] = set()
-        if calls:
-            done, late = wait(calls, patience := _PATIENCE_SHARE * deadline.remaining())
-            for call in done:
-                take(calls[call], call.result())
-            for call in late if patience > _FAIR_SECONDS else ():
-                calls[call].note("it is slow")
+                covered |= answered
         direct = mesh.search(request, deadline, partial, [name for name in names if name not in covered])
-        for call in late:  # a search that is slow in itself may have had time only at the first try
-            if call.done():
-                take(calls[call], call.result())
-        found |= {name: reply for name, reply in direct.replies.items() if name not in covered}
-        errors = {name: error for name, error in direct.errors.items() if name not in covered}
-        return Answers(dict(sorted(found.items())), errors)
+        return Answers(dict(sorted((found | direct.replies).items())), direct.errors)
+
+
+def _replies(
+    requests: dict[Relay, relay_pb2.RelayedSearch], deadline: Deadline, by_lines: bool
+) -> dict[Relay, relay_pb2.RelayedHits]:
+    """Of the relays that answer before they are set aside."""
+    sent = {
+        relay: by_lines and relay.lines.send(relay.stub.SearchStream, request, deadline)
+        for relay, request in requests.items()
+    }
+    replies = {relay: reply for relay, line in sent.items() if line and (reply := relay.lines.receive(line))}
+    left = [relay for relay in requests if relay not in replies and not relay.problem]
+    for relay, call in [(relay, relay.pool.submit(relay.ask, requests[relay], deadline)) for relay in left]:
+        while not (done := wait([call], _LOOK_SECONDS).done) and not relay.problem and deadline.remaining():
+            pass
+        if done and (reply := call.result()):
+            replies[relay] = reply
+    return replies
 
 
 def _shares(relays: Sequence[Relay], names: list[str]) -> dict[Relay, list[str]]:

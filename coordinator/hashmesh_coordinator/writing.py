@@ -51,8 +51,9 @@ def upsert(mesh: Mesh, request: data_pb2.UpsertRequest, call: Call) -> int:
         return 0
     items = items.last_of_each_id()
     # Where only one vertex can take the rows, it does not matter which of them it holds.
-    located = _locate(mesh, collection, items.ids if mesh.only(vertex)[1:] else [], vertex, call)
-    unheld = located.unheld if mesh.only(vertex)[1:] else np.arange(len(items))
+    several = len(mesh.only(vertex)) > 1
+    located = _locate(mesh, collection, items.ids if several else [], vertex, call)
+    unheld = located.unheld if several else np.arange(len(items))
     assert items.vectors is not None
     schema = schema_for_upsert(request, items.vectors, _schema(mesh, collection, located, call))
     items, targets = replace(items, vectors=schema.accept(items.vectors)), dict(located.held)

@@ -69,6 +69,7 @@ class SearchStreams:
     def __init__(self, most: int) -> None:
         self._room = threading.Semaphore(most)
         self.idle: set[grpc.ServicerContext] = set()
+        self.draining = False
 
     @contextmanager
     def opened(self, context: grpc.ServicerContext) -> Iterator[None]:
@@ -81,7 +82,9 @@ class SearchStreams:
             self.idle.discard(context)
             self._room.release()
 
-    def end_idle(self) -> None:
+    def drain(self) -> None:
+        """End the idle ones now, and the others after their reply."""
+        self.draining = True
         for context in self.idle.copy():
             context.cancel()
 
@@ -145,6 +148,8 @@ def _handler(
                     streams.idle.add(context)
                     count()
                     observe_seconds(time.perf_counter() - started)
+                    if streams.draining:
+                        return
         except Exception as caught:
             _abort(context, as_error(caught, method=name))
 

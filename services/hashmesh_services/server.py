@@ -101,7 +101,7 @@ def serve(
     for each in servers:
         stopped = each.stop(_DRAIN_SECONDS)
         while not stopped.wait(0.1):
-            streams.end_idle()
+            streams.drain()
     observe.log("stopped")
 
 

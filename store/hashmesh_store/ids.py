@@ -1,4 +1,4 @@
-"""Texts that can be looked up, such as a shard's ids, at 13 to 16 bytes a row besides the text."""
+"""Texts that can be looked up, such as a shard's ids, at 14 to 17 bytes a row besides the text."""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,6 @@
 """A relay is itself a coordinator without relays, so a search through it is the flat one to compare with."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import grpc
 import numpy as np
@@ -86,6 +86,18 @@ def test_a_relay_with_another_topology_is_not_used(cluster, flat, mesh, monkeypa
                 )
 
 
+def test_a_slow_search_is_waited_for_and_costs_no_relay_its_place(cluster, flat):
+    assert results(cluster.address) == flat
+    before = logged(cluster, "relay set aside")
+    with ThreadPoolExecutor() as pool, hashmesh.Client(cluster.address) as client:
+        client.search(**SEARCHES[0])
+        with frozen(cluster.pids["v1"]):
+            found = [pool.submit(client.search, **search) for search in SEARCHES[:2]]
+            assert not wait(found, 3).done
+        assert [each.result() for each in found] == flat[:2]
+    assert logged(cluster, "relay set aside") == before
+
+
 def test_a_relay_that_is_frozen_or_dead_costs_no_rows_and_is_taken_back(cluster, flat):
     assert results(cluster.address) == flat
     with frozen(cluster.pids["relay1"]), hashmesh.Client(cluster.address, timeout=3.5) as client:
@@ -94,15 +106,6 @@ def test_a_relay_that_is_frozen_or_dead_costs_no_rows_and_is_taken_back(cluster,
     wait_until(lambda: logged(cluster, "relay back") == logged(cluster, "relay set aside") > 0, "it is back")
     kill(cluster, "relay1")
     assert results(cluster.address) == flat
-
-
-def test_a_vertex_that_answers_both_its_late_relay_and_a_direct_call_counts_once(cluster, flat):
-    before = logged(cluster, "it is slow")
-    with ThreadPoolExecutor() as pool, hashmesh.Client(cluster.address, timeout=5) as client:
-        with frozen(cluster.pids["v1"]):
-            found = pool.submit(client.search, **SEARCHES[1])
-            wait_until(lambda: logged(cluster, "it is slow") > before, "the coordinator has lost patience")
-        assert found.result() == flat[1]
 
 
 def test_a_frozen_vertex_is_missing_and_the_rest_of_its_share_is_not(cluster):

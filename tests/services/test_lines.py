@@ -9,6 +9,7 @@ import hashmesh
 from hashmesh_proto.v1 import data_pb2
 from hashmesh_proto.v1.site_pb2_grpc import SiteServiceStub
 from hashmesh_services import lines
+from hashmesh_services.channels import Deadline
 from tests.support.processes import frozen, server, wait_until
 
 
@@ -60,16 +61,19 @@ def test_a_line_ends_when_it_is_idle_or_its_reply_is_overdue_and_when_its_server
 
         def answered():
             own = lines.Lines()
-            assert own.send(stub.SearchStream, query(1)) is None
+            assert own.send(stub.SearchStream, query(1), Deadline(60)) is None
             own.plainly(lambda: stub.Search(query(1)))
-            line = own.send(stub.SearchStream, query(1))
+            line = own.send(stub.SearchStream, query(1), Deadline(60))
             assert own.receive(line).results
             return own, line
 
-        own, line = answered()
-        with frozen(vertex.pid), monkeypatch.context() as short:
-            short.setattr(lines, "_PATIENCE", 0.1)
-            assert own.send(stub.SearchStream, query(1)) is line
+        (own, line), other = answered(), answered()
+        with frozen(vertex.pid):
+            assert own.send(stub.SearchStream, query(1), Deadline(1.1)) is line
+            assert own.receive(line) is None
+            own, line = other
+            assert own.send(stub.SearchStream, query(1), Deadline(600)) is line
+            own.end()
             assert own.receive(line) is None
         monkeypatch.setattr(lines, "_IDLE", 0.1)
         wait_until(answered()[1].replies.cancelled, "the idle line has ended")
