@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import hashmesh
-from hashmesh.images import changes, load_folder, loading, query_vector, spreads
+from hashmesh.images import changes, folders, load_folder, loading, query_vector, spreads
 from tests.support.pictures import album, picture, save
 from tests.support.processes import run
 
@@ -136,6 +136,20 @@ def test_photos_that_were_stored_without_a_card_keep_their_ids(client, tmp_path)
     assert tally(load(client, tmp_path)) == (0, 0, 3)
     save(picture(seed=5), tmp_path / "bars/0.png")
     assert (tally(load(client, tmp_path)), client.count()) == ((0, 1, 2), 3)
+
+
+def test_an_id_that_ends_in_no_card_is_found_again(client, tmp_path):
+    load(client, album(tmp_path, 1))
+    other, *rest = client.get(["bars/0.png", "discs/0.png", "slopes/0.png"])
+    for item in rest:
+        del item.metadata["card"]
+        client.update([item.id], metadata=[item.metadata])
+    save(picture(seed=5), tmp_path / "bars/0.png")
+    [photo] = [one for one in folders.list_photos(tmp_path).photos if one.name == other.id]
+    client.upsert([other.vector], [f"{other.id}@{photo.digest()[:12]}"], metadata=[other.metadata])
+    assert tally(load(client, tmp_path)) == (1, 0, 2)
+    save(picture(seed=6), tmp_path / "bars/0.png")
+    assert (tally(load(client, tmp_path)), client.count()) == ((0, 1, 2), 5)
 
 
 def test_the_scale_comes_from_a_fair_sample_of_the_first_folder(client, tmp_path, monkeypatch):

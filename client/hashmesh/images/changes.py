@@ -19,6 +19,7 @@ from hashmesh_store.items import Scalar, as_name
 
 Metadata = dict[str, Scalar]
 _IDS_AT_ONCE = 4096  # bounds the memory of the vectors that come with them
+_NO_CARD = "0" * 12  # of items that were stored without one; it may end an id, so it looks like any other
 
 
 @dataclass
@@ -121,7 +122,7 @@ def _untouched(photo: Photo, known: Metadata) -> bool:
 
 
 def _card_of(known: Metadata) -> str:
-    return str(known.get("card", ""))
+    return str(known.get("card") or _NO_CARD)
 
 
 def _cards_here(own: dict[str, dict[str, Metadata]], untouched: set[str]) -> list[str]:
