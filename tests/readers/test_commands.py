@@ -46,33 +46,30 @@ def test_a_second_file_without_ids_adds_and_the_same_file_does_not(command, clie
     assert client.count() == 6
 
 
-def test_other_options_replace_the_rows_of_a_file_and_keep_their_ids(command, client, tmp_path):
-    (tmp_path / "a.csv").write_text(
-        "x,y,label,kind,big,old\n1,2,a|b,cat,yes,no\n1,2,NA,dog,yes,yes\n5,6,b,cat,no,no\n"
-    )
-    ids = [json.loads(command("load", "a.csv").stdout)["first_id"][:-1] + str(row) for row in range(3)]
-    for options, labels in [
-        (["--label-separator", "|"], [["a", "b"], [], ["b"]]),
-        (["--label-column", "big,old", "--split", "even"], [["big"], ["big", "old"], []]),
-        (["--label-column", "kind", "--ignore-columns", "label"], [["cat"], ["dog"], ["cat"]]),
-        (["--label-column", "old"], [["no"], ["yes"], ["no"]]),
-        ([], [["a|b"], [], ["b"]]),
-    ]:
-        assert "loaded before" in command("load", "a.csv", *options).stderr
-        assert ([item.labels for item in client.get(ids)], client.count()) == (labels, 3)
+def test_no_file_and_no_option_takes_over_stored_rows(command, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(hashmesh.Client, "search", lambda *_, **__: pytest.fail("rows left as queries"))
+    (tmp_path / "f.csv").write_text("x,y\n1.5,2\n3.5,4\n")
+    (tmp_path / "g.csv").write_text("x,y,label,note\n1.5,2,cat,n1\n3.5,4,dog,n2\n")
+    np.savez("z.npz", vectors=np.eye(2), kind=["a", "b"], year=[1, 2])
+    loads = ["f.csv", "g.csv", "z.npz --label-column kind --metadata-columns year", "z.npz"]
+    ids = [json.loads(command("load", *one.split()).stdout)["first_id"] for one in loads * 2]
+    assert (ids[:4], client.count()) == (ids[4:], 8)
+    stored = [(item.labels, item.metadata or {}) for item in client.get(ids)]
+    assert stored == [([], {}), (["cat"], {"note": "n1"}), (["a"], {"year": 1}), ([], {})]
 
 
-@pytest.mark.parametrize(
-    ("name", "choices"), [("a.npz", ["ticks", "kind", "ticks"]), ("a.data", ["last", "1"])]
-)
-def test_labels_may_come_from_another_array_or_the_other_end(command, client, monkeypatch, name, choices):
+def test_a_load_that_would_drop_labels_or_metadata_is_refused(command, client, monkeypatch):
     monkeypatch.setattr(arrays, "_CHUNK_ROWS", 2)
-    np.savez("a.npz", vectors=np.eye(3) / 3, ticks=np.tri(3, dtype=int), kind=list("abc"), scalar=1)
-    np.savetxt("a.data", [[1, 0.5, 7], [2, 0.25, 8], [1, 0.75, 9]], "%g")
-    command("load", name, "--label-column", choices.pop())
-    for column in choices:
-        command("load", name, "--label-column", column)
-        assert client.count() == 3
+    np.savez("a.npz", vectors=np.eye(3), y=["", "", "cat"])
+    np.save("b.npy", np.eye(3))
+    last = json.loads(command("load", "a.npz").stdout)["first_id"][:-1] + "2"
+    assert "loaded before" in command("load", "a.npz").stderr
+    with pytest.raises(hashmesh.ConflictError, match=f"'cat' of {last}"):
+        command("load", "b.npy")
+    client.update([last], metadata=[{"year": 1}])
+    with pytest.raises(hashmesh.ConflictError, match=f"'year' of {last}"):
+        command("load", "a.npz", "--split", "even")
+    assert [(item.labels, item.metadata) for item in client.get([last])] == [(["cat"], {"year": 1})]
 
 
 def test_another_file_with_the_same_vectors_overwrites_nothing(command, client, tmp_path):
@@ -89,16 +86,20 @@ def test_rows_whose_first_name_has_a_byte_order_mark_are_not_added_again(command
         (tmp_path / "a.csv").write_text(text, "utf-8-sig")
         return command("load", "a.csv", "--encoding", "utf-8")
 
-    client.upsert([[1], [2]], metadata=[{'\ufeff"name"': name} for name in "ab"], columns=["\ufeffx"])
-    client.upsert([[3], [4]], metadata=[{"\ufeffid": name} for name in "ab"])
-    assert "loaded before" in load('"name",x\na,1\nb,2\n').stderr
-    with pytest.raises(hashmesh.ConflictError, match="a byte-order mark hid its ids"):
-        load("id,x\na,3\nb,4\n")
-    assert client.count() == 4
+    for digest in (
+        "a95f33ddd037a9d8",
+        "f29af78615727a94",
+    ):  # of the first two files, when the mark was part of a name
+        client.upsert([[1]], [f"{digest}-0"], columns=["\ufeffx"])
+    for text in ('"name",x\na,1\nb,2\n', "id,x\na,3\nb,4\n"):
+        with pytest.raises(hashmesh.ConflictError, match=r"stored already .* byte-order mark"):
+            load(text)
+    assert ["loaded before" in load("name,x\nc,5\n").stderr for _ in range(2)] == [False, True]
+    assert client.count() == 3
 
 
 def test_two_whole_numbers_a_row_go_on_loading_into_their_collection(command, client, tmp_path):
-    (tmp_path / "a.csv").write_text("1,5\n2,25\n")
+    (tmp_path / "a.csv").write_text("Points\n1,5\n2,25\n")
     command("load", "a.csv", "--decimal", ".")
     command("load", "a.csv")
     assert (client.count(), len(hits(command("search", "--file", "a.csv")))) == (2, 2)

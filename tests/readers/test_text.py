@@ -122,7 +122,7 @@ def test_a_header_that_lacks_a_name_still_names_the_labels(read):
 def test_numbers_as_names_of_columns(read):
     assert read("0,1\n0.5,0.25\n").vectors.tolist() == [[0.5, 0.25]]
     assert read(",0,1\n0,4,5\n").vectors.tolist() == [[4, 5]]
-    assert read("0,1\n2,3\n", decimal=".").vectors.tolist() == [[0, 1], [2, 3]]
+    assert read("0,1\n2,3\n").vectors.tolist() == [[0, 1], [2, 3]]
     years = "name,2019,2020\n" + "a,0.5,0.25\n" * 3
     with pytest.raises(InvalidInputError, match="--header-row 1"):
         read(years)
@@ -165,7 +165,15 @@ def test_a_byte_order_mark_is_no_part_of_the_text(read, encoding):
 @pytest.mark.parametrize(
     ("content", "columns", "expected"),
     [
-        ("weight\n1,5\n2,25\n", {}, [[1.5], [2.25]]),
+        ("weight\n1,5\n2,25\n", {"decimal": ","}, [[1.5], [2.25]]),
+        ("Points\n300,500\n200,700\n", {"decimal": "."}, [[300, 500], [200, 700]]),
+        ("Points\n3,5\n2,7\n", {"dimension": 2}, [[3, 5], [2, 7]]),
+        ("Colours\n100,200,255\n12,130,140\n", {}, [[100, 200, 255], [12, 130, 140]]),
+        ("weight\n1,5\n2,25\n", {"dimension": 1}, [[1.5], [2.25]]),
+        ("1,5\n2,0\n", {}, [[1, 5], [2, 0]]),
+        ("1,5\n2,25\n", {"header_row": 0}, [[1, 5], [2, 25]]),
+        ("# x y\n3,5\n2,7\n", {}, [[3, 5], [2, 7]]),
+        ("1,5\n2,25\n", {"dimension": 1, "vector": ["2"]}, [[5], [25]]),
         ('Scales\n\n"weight, kg"\n3\n-0,5\n1.000,25\n', {}, [[3], [-0.5], [1000.25]]),
         ("sep=;\nExported: today\n# by the scales\nweight\n1,5\n2\n", {}, [[1.5], [2]]),
         ("weight\n1,234\n7\n", {"decimal": "."}, [[1234], [7]]),
@@ -185,12 +193,15 @@ def test_a_comma_may_be_the_decimal_mark_of_the_only_column(read, content, colum
 def test_names_that_look_like_missing_values(read):
     assert read("name,Na\na,1\nb,2\n").vectors.tolist() == [[1], [2]]
     assert read("-,-\nNa,K\n1,2\n").names == ("Na", "K")
+    assert read("My data\n-,-,-\n1.5,2,3\n4,5,6\n").vectors.tolist() == [[1.5, 2, 3], [4, 5, 6]]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("1,5\n2,25\n", "'1,5' on line 1 may be one number with a decimal comma or two"),
+        ("1,5\n2,05\n", "'1,5' on line 1 may be one number with a decimal comma or two"),
+        ("1,5\n2\n3,25\n", "'1,5' on line 1 may be one number"),
+        ("Points\n3,5\n2,7\n10,20\n", "'3,5' on line 2 may be one number .* --decimal"),
         ("x\n1,5\n2,7\n3,4\n", "'1,5' on line 2 may be one number"),
         ("NA,NA\n1.5,2\n3,4\n", r"row 1 \(line 1\), column 1: 'NA' is not a number; mend"),
         ("Sizes\n?;?;?\n?;?;?\n1;2;3\n3;4;5\n", r"row 1 \(line 2\), column 1: '\?'"),

@@ -1,7 +1,6 @@
 """`hashmesh load`: a file of vectors, or a folder of photos."""
 
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,15 @@ from typer import Argument, Option
 
 import hashmesh
 from hashmesh.cli import output
-from hashmesh.cli.options import Address, AsJson, Collection, Timeout, TlsFolder, with_columns
+from hashmesh.cli.options import (
+    Address,
+    AsJson,
+    Collection,
+    Timeout,
+    TlsFolder,
+    match_collection,
+    with_columns,
+)
 from hashmesh_core.errors import ConflictError, DeniedError, InvalidInputError, NotFoundError, shown
 from hashmesh_topology.addresses import COORDINATOR_ADDRESS
 
@@ -108,13 +115,8 @@ def _load_file(
     from hashmesh_core.arrays import spans
 
     status = client.status()
-    known = status.collections.get(client.collection)
-    if known and known.problem and vertex is None:
-        raise ConflictError(known.problem)
-    known = None if known and known.problem else known
+    known, columns = match_collection(status, client.collection, columns, source, strict=vertex is None)
     shared = _shared_vertices(status) if split else []
-    order = (known.columns if known else ()) or (source.columns if source else ())
-    columns = replace(columns, order=order, dimension=known.dimension if known else None)
     with open_table(path, columns) as reader:
         for note in reader.notes:
             output.remark(note)
@@ -131,15 +133,16 @@ def _load_file(
 
             found = survey(reader, metric, split is not None, checked)
             bar.remove_task(checking)
-            schema: dict[str, Any] = {"columns": order or reader.names}
+            schema: dict[str, Any] = {"columns": columns.order or reader.names}
             if source or (standardise and not known):
                 schema["scale"] = source.scale if source else found.spread.scale()
             placement = _placement(shared, found, split, seed, may_be_held) if split else None
             history = []
             if known and known.rows:
-                earlier = EarlierLoads(client, [*shared] if shared else [vertex], found.n_rows)
-                if digest := earlier.digest_of(reader, columns, found.digest):
-                    found = replace(found, digest=digest)
+                earlier = EarlierLoads(client, [*shared] if shared else [vertex])
+                earlier.check_no_mark_was_stored(path, columns, found)
+                if earlier.has(found):
+                    earlier.check_nothing_is_dropped(reader, found)
                     history.append("this file was loaded before, so its rows are replaced")
                 elif found.digest:
                     history.append(f"the file has no ids, so it adds to the collection's {known.rows:,} rows")

@@ -3,10 +3,17 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from hashmesh_core.errors import ConflictError
+
+if TYPE_CHECKING:
+    from hashmesh import results
+    from hashmesh.readers import Columns
 
 Address = Annotated[
     str,
@@ -81,3 +88,21 @@ def with_columns(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in (*own, *added)}
     return run
+
+
+def match_collection(
+    status: "results.Status",
+    name: str,
+    columns: "Columns",
+    like: "results.Collection | None" = None,
+    strict: bool = False,
+) -> tuple["results.Collection | None", "Columns"]:
+    """The collection, if its vertices agree on it, and `columns` that fit a file to it or else to `like`."""
+    known = status.collections.get(name)
+    if known and known.problem:
+        if strict:
+            raise ConflictError(known.problem)
+        known = None
+    for other in filter(None, (like, known)):
+        columns = replace(columns, order=other.columns or columns.order, dimension=other.dimension)
+    return known, columns

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +10,16 @@ from typer import Option
 
 import hashmesh
 from hashmesh.cli import output
-from hashmesh.cli.options import Address, AsJson, Collection, Holder, Timeout, TlsFolder, with_columns
+from hashmesh.cli.options import (
+    Address,
+    AsJson,
+    Collection,
+    Holder,
+    Timeout,
+    TlsFolder,
+    match_collection,
+    with_columns,
+)
 from hashmesh.suffixes import PHOTO_SUFFIXES
 from hashmesh_core.errors import InvalidInputError, UnavailableError, shown
 from hashmesh_topology.addresses import COORDINATOR_ADDRESS
@@ -84,9 +92,7 @@ def search(
 def _rows(client: "hashmesh.Client", file: Path, columns: "Columns") -> Iterator["Array"]:
     from hashmesh.readers import open_table
 
-    known = client.status().collections.get(client.collection)
-    known = None if known and known.problem else known
-    columns = replace(columns, order=known.columns, dimension=known.dimension) if known else columns
+    known, columns = match_collection(client.status(), client.collection, columns)
     with open_table(file, columns, queries=True) as reader:
         for note in reader.notes:
             output.remark(note)

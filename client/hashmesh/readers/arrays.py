@@ -3,9 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -58,8 +56,7 @@ class ArrayReader(Reader):
         self._n_rows, self.dimension = self._vectors.shape
         self._ids, self._labels = (self._beside(name) if name else None for name in (ids, labels))
         self._metadata = {name: self._beside(name) for name in metadata}
-        self._id_name, self._label_name, self._vector_name = ids, labels, vectors
-        self._span = slice(0, 0)
+        self._id_name, self._label_name, self._start = ids, labels, 0
         self._ticks = self._labels is not None and self._has_ticks(
             self._labels, (0, 1) if plain else (-1, 0, 1)
         )
@@ -189,15 +186,8 @@ class ArrayReader(Reader):
     def identity(self) -> tuple[object, bool]:
         return (self._vectors.shape, self._dtype.str), self._digest_labels
 
-    def other_cells(self) -> dict[str, list[Any]]:
-        found = {}
-        for name in self._named.keys() - {self._vector_name}:
-            with suppress(InvalidInputError):  # of another length, or pickled
-                found[cells.metadata_key(name)] = _flat(self._beside(name).read((self._span,))).tolist()
-        return found
-
     def row_name(self, row: int) -> str:
-        return f"row {self._span.start + row} (counting from 0)"
+        return f"row {self._start + row} (counting from 0)"
 
     def column_name(self, column: int) -> str:
         return f"column {column}"
@@ -205,7 +195,7 @@ class ArrayReader(Reader):
     def _chunks(self) -> Iterator[Rows]:
         label_width = math.prod(self._labels.shape[1:]) if self._labels else 0
         for span in self._spans(self._vectors.shape[1] + label_width):
-            self._span = span
+            self._start = span.start
             vectors = as_matrix(self._vectors.read((span,)))
             yield Rows(
                 np.packbits(vectors, axis=1) if self._pack else vectors,

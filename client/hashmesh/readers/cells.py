@@ -11,12 +11,10 @@ from typing import Any, Literal
 import numpy as np
 
 from hashmesh_core.errors import InvalidInputError, shown
-from hashmesh_store.items import LABEL_KEYS, Scalar, as_name
+from hashmesh_store.items import Scalar, as_name
 
 Kind = Literal["number", "list", "text", "missing"]
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "?", "-"])
-NO_LABEL = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
-YES, NO = ("1", "true", "yes"), ("0", "-1", "false", "no", "")
 _SPREADSHEET_ERRORS = frozenset(["#div/0!", "#value!", "#ref!", "#num!", "#name?", "inf", "-inf"])
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EXACT_INTEGERS = 2**53
@@ -158,11 +156,6 @@ def labels(cell: Any, separator: str | None) -> list[Any]:
     elif separator:
         parts = text.split(separator)
     return [without_zero_fraction(part.strip()) for part in parts]
-
-
-def metadata_key(name: str) -> str:
-    """Filters keep `label` for the labels."""
-    return f"{name}_column" if name in LABEL_KEYS else name
 
 
 def metadata_value(cell: Any, numeric: bool, mark: str | None) -> Scalar:

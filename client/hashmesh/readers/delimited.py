@@ -33,6 +33,7 @@ class Delimited(Sheet):
         super().__init__()
         csv.field_size_limit(max(csv.field_size_limit(), LINE_CHARACTERS))
         self._path, self._encoding, given = path, columns.encoding, columns.header_row
+        self._keep_bom = columns.keep_bom
         if given is not None and given < 0:
             raise InvalidInputError(f"--header-row takes a line from 1, or 0 for none, not {given}")
         lines = _block(rest := self._lines(given or 1), _FIRST_ROWS, least=8)
@@ -83,7 +84,7 @@ class Delimited(Sheet):
         )
 
     def _lines(self, start: int) -> Iterator[str]:
-        return islice(text_lines(self._path, self._encoding), start - 1, None)
+        return islice(text_lines(self._path, self._encoding, self._keep_bom), start - 1, None)
 
     def _rows(self, lines: Iterable[str], start: int, least: int) -> tuple[dict[int, Row], int]:
         """The rows of `least` lines or a few more, by the line on which each starts; and the next line."""
@@ -201,7 +202,8 @@ def _first_data_line(rows: dict[int, Row]) -> int:
         if any(votes) and 2 * sum(votes) >= len(votes) and not is_title:
             return gap or line
         marks = [row[at].strip() for at in numeric] if len(row) == length else []
-        is_gap = not votes and any(marks) and _SODIUM not in marks
+        is_rule = {cell.strip() for cell in _filled(row)} == {"-"}
+        is_gap = not votes and any(marks) and _SODIUM not in marks and not is_rule
         gap = (gap or line) if is_gap else 0
     return max(rows) + 1
 

@@ -13,6 +13,7 @@ from hashmesh_core.errors import InvalidInputError, shown
 
 LINE_CHARACTERS = 16 << 20
 BATCH_CHARACTERS = 1 << 20
+BOM = "\ufeff"  # the byte-order mark, which most codecs leave in
 BATCH_ROWS = 16_384
 Cells = Any  # a sequence of Python values, or an array with a row for each
 
@@ -48,14 +49,14 @@ class Sheet(ABC):
         return list(keys)
 
 
-def text_lines(path: Path, encoding: str) -> Iterator[str]:
+def text_lines(path: Path, encoding: str, keep_bom: bool = False) -> Iterator[str]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         file = opener(path, "rt", encoding=encoding)
     except LookupError:
         raise InvalidInputError(f"there is no encoding {shown(encoding)}") from None
     with file:
-        line = file.readline(LINE_CHARACTERS + 1).removeprefix("\ufeff")  # which most codecs leave in
+        line = file.readline(LINE_CHARACTERS + 1).removeprefix("" if keep_bom else BOM)
         while line:
             if len(line) > LINE_CHARACTERS:
                 limits.at_most(len(line), LINE_CHARACTERS, "characters of a line")

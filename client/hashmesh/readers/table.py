@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -41,6 +40,7 @@ class Columns:
     transpose: bool = False
     order: Sequence[str] = ()
     dimension: int | None = None
+    keep_bom: bool = False  # only to find the ids of rows that were stored with a byte-order mark
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,6 @@ class Reader(ABC):
     @abstractmethod
     def column_name(self, column: int) -> str:
         """A place in the vector, likewise."""
-
-    @abstractmethod
-    def other_cells(self) -> dict[str, list[Any]]:
-        """The latest chunk's columns that are not in the vector, whatever their role, by metadata key."""
 
     @abstractmethod
     def identity(self) -> tuple[object, bool]:

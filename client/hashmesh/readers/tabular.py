@@ -15,12 +15,14 @@ from hashmesh_core import limits
 from hashmesh_core.arrays import Array
 from hashmesh_core.errors import InvalidInputError, shown
 from hashmesh_core.labels import Labels, LabelSet
-from hashmesh_store.items import Scalar, as_label_set
+from hashmesh_store.items import LABEL_KEYS, Scalar, as_label_set
 
 T = TypeVar("T")
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 100_000
+_NO_LABEL = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
+_YES, _NO = ("1", "true", "yes"), ("0", "-1", "false", "no", "")
 
 
 class TabularReader(Reader):
@@ -44,7 +46,7 @@ class TabularReader(Reader):
         if not self._lengths and not sheet.unnamed.intersection(found.vector):
             self.names = tuple(found.vector)
         top = [] if sheet.typed else [sample[name][0] for name in found.vector]
-        self._units = len(top) > 1 and "number" not in map(cells.kind, top) and top[0] not in cells.NO_LABEL
+        self._units = len(top) > 1 and "number" not in map(cells.kind, top) and top[0] not in _NO_LABEL
         self._taken = {found.id, *found.labels, *found.vector, *found.ignored}
         rest = [name for name in sample if name not in self._taken]
         self._mark = self._decimal_mark(sample, rest, columns.decimal)
@@ -55,7 +57,7 @@ class TabularReader(Reader):
         # Beside other codes of two capitals, NA is Namibia or North America.
         seen = {str(cell).strip() for name in found.labels for cell in sample[name]} - {"", "NA"}
         codes = seen and all(len(label) == 2 and label.isupper() for label in seen)
-        self._no_label = () if codes or sheet.typed else cells.NO_LABEL
+        self._no_label = () if codes or sheet.typed else _NO_LABEL
         shown_rest = [name for name in rest if name not in sheet.unnamed or found.kinds[name] != "missing"]
         self.notes += [*sheet.notes, *self._description(shown_rest), *found.notes]
 
@@ -65,7 +67,7 @@ class TabularReader(Reader):
         yield f"ids: {listing([found.id])}" if found.id else "ids: none"
         yield f"labels: {listing(found.labels) or 'none'}"
         if metadata:
-            yield f"metadata: {listing([cells.metadata_key(name) for name in metadata])}"
+            yield f"metadata: {listing([_metadata_key(name) for name in metadata])}"
         if self._mark == ",":
             yield "numbers have decimal commas"
 
@@ -94,14 +96,6 @@ class TabularReader(Reader):
 
     def identity(self) -> tuple[object, bool]:
         return ("table", self.dimension), True
-
-    def other_cells(self) -> dict[str, list[Any]]:
-        vector = set(self._roles.vector)
-        return {
-            cells.metadata_key(name): values.tolist() if isinstance(values, np.ndarray) else list(values)
-            for name, values in self._batch.columns.items()
-            if name not in vector
-        }
 
     def row_name(self, row: int) -> str:
         line = f" (line {self._batch.lines[row]})" if self._batch.lines else ""
@@ -212,8 +206,7 @@ class TabularReader(Reader):
                     [one for one in cells.labels(cell, self._separator) if one not in self._no_label]
                 )
                 word = " ".join(found).lower()
-                ticked = (name,) if word in cells.YES else () if word in cells.NO else found
-                known[key] = ticked if ticks else found
+                known[key] = found if not ticks else (name,) if word in _YES else () if word in _NO else found
             return known[key]
 
         return self._each(name, label_set)
@@ -222,7 +215,7 @@ class TabularReader(Reader):
         rows: list[dict[str, Scalar]] = [{} for _ in range(self._batch.n_rows)]
         for name in self._batch.columns:
             if name not in self._taken:
-                key, numeric = cells.metadata_key(name), not self._sheet.typed and name not in self._text
+                key, numeric = _metadata_key(name), not self._sheet.typed and name not in self._text
                 values = self._each(name, lambda cell: cells.metadata_value(cell, numeric, self._mark))  # noqa: B023
                 for row, value in zip(rows, values, strict=True):
                     if value is not None:
@@ -236,3 +229,8 @@ def _is_boolean(values: Cells) -> bool:
 
 def _column(name: str) -> str:
     return name if name.removeprefix("column ").isdecimal() and " " in name else f"column {shown(name)}"
+
+
+def _metadata_key(name: str) -> str:
+    """Filters keep `label` for the labels."""
+    return f"{name}_column" if name in LABEL_KEYS else name
