@@ -98,8 +98,10 @@ class Room(NamedTuple):
     work: Annotated[Array, writes("int64", 1)]  # counts the SLOTS, OFFSETS and ROWS that were read
 
     @classmethod
-    def of(cls, map_: Map, largest_cell: int, k: int) -> "Room":
-        (n_cells, width), dimension, capacity = map_.centres.shape, map_.means.shape[1], 16 * (k + BLOCK)
+    def of(cls, map_: Map, n_rows: int, largest_cell: int, k: int) -> "Room":
+        """A query that keeps more rows than half of the capacity is left to brute force."""
+        (n_cells, width), dimension = map_.centres.shape, map_.means.shape[1]
+        capacity = 16 * (k + BLOCK) + n_rows // 32
         return cls(
             np.empty((n_cells + 31) & -32, np.uint32),
             np.empty(width, np.float32),

@@ -24,7 +24,7 @@ class Sieves:
         self._rows, self._map, self._k, self._one_count = rows, map_, k, np.array([k])
         self._locate = partial(locate, map_, slots.handicaps, rows.cosine)
         self._search = partial(kernel, vectors, rows.cosine, rows.schema.weights, map_, slots, plan)
-        self.room = partial(Room.of, map_, largest_cell, k)
+        self.room = partial(Room.of, map_, len(vectors), largest_cell, k)
         self._spare: list[tuple[Places, Room]] = []  # making room takes as long as a small search
 
     def one(self, query: Array) -> Hits:
