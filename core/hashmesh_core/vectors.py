@@ -25,7 +25,7 @@ def check_metric(metric: str) -> str:
 def as_matrix(values: ArrayLike, what: str = "vectors") -> Array:
     """`values` as a numeric (rows, dimensions) array, without a copy. One vector is one row."""
     try:
-        if np.ma.is_masked(values):
+        if hasattr(values, "filled") and np.ma.is_masked(values):  # or all would import `np.ma`
             values = np.ma.asarray(values, np.float64).filled(np.nan)
         matrix = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if matrix.dtype == object:

@@ -1,6 +1,5 @@
 """The web command."""
 
-import secrets
 import socket
 from typing import Annotated
 
@@ -33,6 +32,8 @@ def web(
             " or --insecure on a network that you trust"
         )
     extras.require("web")
+    import secrets
+
     import uvicorn
 
     from hashmesh.web.app import create_app
