@@ -4,16 +4,10 @@ import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan.jit import inlined
-from hashmesh_core.scan.lanes import (
-    WORDS,
-    Lanes,
-    count_ones,
-    load,
-    splat,
-    store,
-)
+from hashmesh_core.scan.lanes import WORDS, Lanes, count_ones, load, prefetch, splat, store, sum_words
 
 GROUP = 16  # planes added at a time
+STRIP = 16  # lanes
 
 
 @inlined
@@ -32,10 +26,10 @@ def _add_four(planes: Array, base: int, picks: Array, at: np.uint32, ones: Lanes
 
 
 @inlined
-def start_count(planes: Array, base: int, bits: int, counter: Array) -> None:
-    """`counter` holds `v` of 512 rows, lowest plane first. It starts as the rows' zeros."""
+def start_count(planes: Array, zeros: int, stride: int, counter: Array) -> None:
+    """`counter` holds `v` of 512 rows, lowest plane first. It starts as the planes from word `zeros` on."""
     for level in range(len(counter) // WORDS):
-        store(counter, level * WORDS, load(planes, base + (bits + 1 + level) * planes.shape[1]))
+        store(counter, level * WORDS, load(planes, zeros + level * stride))
 
 
 @inlined
@@ -68,14 +62,23 @@ def add_planes(
 def count_tile(planes: Array, base: int, bits: int, picks: Array, n_groups: int, counters: Array) -> None:
     """The same for many lanes, a group of planes at a time.
 
-    A few queries wait for memory, not for the adders, and the CPU reads ahead in only so many streams.
+    A few queries wait for memory, not for the adders, so each group asks for the lines of the next.
     """
-    n_lanes = min(len(counters), (planes.shape[1] - base) // WORDS)
-    for lane in range(n_lanes):
-        start_count(planes, base + lane * WORDS, bits, counters[lane])
-    for group in range(n_groups):
-        for lane in range(n_lanes):
-            add_planes(planes, base + lane * WORDS, picks, group, group + 1, counters[lane])
+    stride, depth = planes.shape[1], counters.shape[1] // WORDS
+    zeros = base + (bits + 1) * stride
+    for first in range(0, len(counters), STRIP):
+        strip = range(first, min(first + STRIP, len(counters)))
+        for lane in strip:
+            start_count(planes, zeros + lane * WORDS, stride, counters[lane])
+        for group in range(n_groups):
+            last, following = group + 1 == n_groups, (group + 1) % n_groups * GROUP
+            for lane in strip:
+                ahead = (lane + STRIP * last) * WORDS
+                for pick in range(GROUP):
+                    prefetch(planes, base + ahead + picks[np.uint32(following + pick)])
+                for level in range(depth * last):
+                    prefetch(planes, zeros + ahead + level * stride)
+                add_planes(planes, base + lane * WORDS, picks, group, group + 1, counters[lane])
 
 
 @inlined
@@ -98,11 +101,11 @@ def kth_best(counters: Array, allowed: Array, k: int, largest: bool, tied: Array
     for lane in range(len(counters)):
         store(tied, lane * WORDS, load(allowed, lane * WORDS) if len(allowed) else splat(-1))
     for level in range(counters.shape[1] // WORDS - 1, -1, -1):
-        better = 0
+        ones = splat(0)
         for lane in range(len(counters)):
-            rows, plane = tied[lane * WORDS :], counters[lane, level * WORDS :]
-            for word in range(WORDS):
-                better += count_ones(rows[word] & (plane[word] ^ flip))
+            plane = load(counters[lane], level * WORDS) ^ splat(flip)
+            ones = ones + count_ones(load(tied, lane * WORDS) & plane)
+        better = sum_words(ones)
         side, k = (flip, k) if better >= k else (~flip, k - better)
         value |= (~side & 1) << level
         for lane in range(len(counters)):
@@ -111,4 +114,12 @@ def kth_best(counters: Array, allowed: Array, k: int, largest: bool, tied: Array
                 lane * WORDS,
                 load(tied, lane * WORDS) & (load(counters[lane], level * WORDS) ^ splat(side)),
             )
+    return value
+
+
+@inlined
+def value_at(counter: Array, word: int, bit: int) -> int:
+    value = 0
+    for level in range(len(counter) // WORDS):
+        value |= ((counter[np.uint64(level * WORDS + word)] >> bit) & 1) << level
     return value

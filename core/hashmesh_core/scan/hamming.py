@@ -11,27 +11,21 @@ so a scan reads at most half of the codes. Each row's zeros are stored as furthe
 added up in planes too, and only rows that beat the present k-th best are ever looked at singly.
 """
 
+from typing import NamedTuple
+
 import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
-from hashmesh_core.scan.counters import GROUP, add_planes, at_least, count_tile, kth_best, start_count
+from hashmesh_core.scan.counters import GROUP, STRIP, add_planes, at_least, count_tile, kth_best, start_count, value_at
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
-from hashmesh_core.scan.lanes import (
-    WORDS,
-    any_set,
-    load,
-    lowest_bit,
-    prefetch,
-    splat,
-    store,
-)
+from hashmesh_core.scan.lanes import WORDS, Lanes, load, lowest_bit, prefetch, splat, store, words_set
+from hashmesh_core.scan.tallies import Found, finish, hold
 
 LANE_ROWS = 64 * WORDS
-OVERFLOWED = -1
 FEW_QUERIES = 6
 BOUND_FROM = 16  # hits; for fewer, the first rows set a bound as quickly
-_TILE_LANES = 128
+_FIRST_LANES = 256
 
 
 def counter_planes(bits: int) -> int:
@@ -80,29 +74,89 @@ def _pick_planes(query: Array, stride: int, picks: Array) -> tuple[int, int, int
     return (n_picks, ones + bits, -1) if wanted else (n_picks, ones - bits, 1)
 
 
-@inlined
-def _drop_beyond(cutoff: int, rows: Array, distances: Array, count: int) -> int:
-    kept = 0
-    for at in range(count):
-        rows[kept], distances[kept] = rows[at], distances[at]
-        kept += distances[at] <= cutoff
-    return kept
+class _Scan(NamedTuple):
+    planes: Array
+    n_rows: int
+    allowed: Array
+    picks: Array  # each query's planes
+    plans: Array  # and what `_pick_planes` returned for it
+    counters: Array
+    room: Array  # words that start on a cache line
 
 
 @inlined
-def _sort(cutoff: int, tally: Array, rows: Array, distances: Array, count: int, spare: Array) -> None:
-    """A counting sort by distance, which keeps rows in order among ties."""
-    start = 0
-    for distance in range(cutoff + 1):
-        start, tally[distance] = start + tally[distance], start
-    for at in range(count):
-        spare[tally[distances[at]]] = rows[at]
-        tally[distances[at]] += 1
-    distance = 0
-    for at in range(count):
-        while at >= tally[distance]:
-            distance += 1
-        rows[at], distances[at] = spare[at], distance
+def _open_rows(allowed: Array, first_row: int) -> Lanes:
+    return load(allowed, first_row // 64) if len(allowed) else splat(-1)
+
+
+@inlined
+def _collect(scan: _Scan, found: Found, query: int, first_row: int, counter: Array) -> None:
+    """Hold the rows of a counted lane that are within the query's limit."""
+    offset, sign, limit = scan.plans[query, 1], scan.plans[query, 2], found.limits[query]
+    near = at_least(counter, offset - limit if sign < 0 else limit - offset + 1) ^ splat(0 if sign < 0 else -1)
+    near = near & _open_rows(scan.allowed, first_row)
+    words, passed = words_set(near), scan.room
+    if words:
+        store(passed, 0, near)
+    while words:
+        word, words = lowest_bit(words), words & (words - 1)
+        left = passed[word]
+        while left:
+            bit, left = lowest_bit(left), left & (left - 1)
+            row, distance = first_row + 64 * word + bit, offset + sign * value_at(counter, word, bit)
+            if distance <= found.limits[query] and row < scan.n_rows:
+                hold(found, query, row, distance)
+
+
+@inlined
+def _scan_few(scan: _Scan, found: Found, bits: int) -> None:
+    """Each query counts some lanes straight from the planes: many at first, to set a bound."""
+    end, n_lanes = 0, len(scan.counters)
+    while end < scan.n_rows:
+        first_row, left, allowed = end, scan.n_rows - end, scan.allowed[end // 64 :]
+        counters = scan.counters[: min(n_lanes, -(-left // LANE_ROWS))]
+        end += len(counters) * LANE_ROWS
+        if len(allowed) and not _any_open(allowed, len(counters)):
+            continue
+        n_lanes = STRIP
+        for query in range(len(scan.plans)):
+            if found.limits[query] < 0:
+                continue
+            n_picks, offset, sign = scan.plans[query, 0], scan.plans[query, 1], scan.plans[query, 2]
+            count_tile(scan.planes, first_row // 64, bits, scan.picks[query], n_picks // GROUP, counters)
+            if found.k >= BOUND_FROM and not found.counts[query]:
+                value = kth_best(counters[: left // LANE_ROWS], allowed, found.k, sign < 0, scan.room)
+                found.cutoffs[query] = found.limits[query] = min(found.limits[query], offset + sign * value)
+            for lane in range(len(counters)):
+                _collect(scan, found, query, first_row + lane * LANE_ROWS, counters[lane])
+
+
+@inlined
+def _scan_many(scan: _Scan, found: Found, bits: int) -> None:
+    """All queries count one lane from a copy: each plane is on a page of its own, and the CPU remembers few."""
+    planes, counter, gathered = scan.planes, scan.counters[0], scan.room[WORDS:]
+    share = -(-len(planes) // len(scan.plans))
+    for first_row in range(0, scan.n_rows, LANE_ROWS):
+        if not words_set(_open_rows(scan.allowed, first_row)):
+            continue
+        for plane in range(len(planes)):
+            store(gathered, plane * WORDS, load(planes, plane * planes.shape[1] + first_row // 64))
+        for query in range(len(scan.plans)):
+            # There are too many planes for the CPU to read ahead in, so each query asks for some.
+            for plane in range(query * share, min(len(planes), (query + 1) * share)):
+                prefetch(planes, plane * planes.shape[1] + first_row // 64 + WORDS)
+            if found.limits[query] >= 0:
+                start_count(gathered, (bits + 1) * WORDS, WORDS, counter)
+                add_planes(gathered, 0, scan.picks[query], 0, scan.plans[query, 0] // GROUP, counter)
+                _collect(scan, found, query, first_row, counter)
+
+
+@inlined
+def _any_open(allowed: Array, n_lanes: int) -> bool:
+    rows = splat(0)
+    for lane in range(n_lanes):
+        rows = rows | load(allowed, lane * WORDS)
+    return bool(words_set(rows))
 
 
 @kernel(
@@ -127,86 +181,19 @@ def scan(
     `allowed` is a bit a row, padded to whole lanes, or empty for all rows. `counts` starts at 0, and
     ends at OVERFLOWED for a query whose ties do not fit its line of `rows`.
     """
-    n_queries, bits, capacity = len(queries), 8 * queries.shape[1], rows.shape[1]
-    depth = len(planes) - bits - 1
-    picks = np.empty((n_queries, bits // 2 + GROUP), np.int64)
-    share = -(-len(planes) // max(1, n_queries))
-    plans = np.empty((n_queries, 3), np.int64)
-    tallies = np.zeros((n_queries, bits + 1), np.int64)
-    cutoffs = np.empty(n_queries, np.int64)  # the k-th best distance so far
-    nearer = np.zeros(n_queries, np.int64)  # rows held that beat it
-    limits = np.empty(n_queries, np.int64)  # the largest distance still of use
-    few = n_queries <= FEW_QUERIES
-    counters = np.empty((n_queries if few else 1, _TILE_LANES if few else 1, depth * WORDS), np.int64)
-    tile_start, tied = -_TILE_LANES * LANE_ROWS, np.empty(_TILE_LANES * WORDS, np.int64)
-    passed, room = np.empty(WORDS, np.int64), np.empty((len(planes) + 1) * WORDS, np.int64)
-    skipped = -(np.int64(room.ctypes.data) // 8) % WORDS  # to the start of a cache line
-    gathered = room[skipped : skipped + len(planes) * WORDS].reshape(len(planes), WORDS)
+    n_queries, bits, few = len(queries), 8 * queries.shape[1], len(queries) <= FEW_QUERIES
+    n_lanes, depth = min(_FIRST_LANES, n_rows // LANE_ROWS + 1) if few else 1, len(planes) - bits - 1
+    words = np.empty((n_lanes * depth + max(n_lanes, len(planes) + 1) + 1) * WORDS, np.int64)
+    words = words[-(np.int64(words.ctypes.data) // 8) % WORDS :]  # from the start of a cache line
+    counters, room = words[: n_lanes * depth * WORDS].reshape(n_lanes, -1), words[n_lanes * depth * WORDS :]
+    picks, plans = np.empty((n_queries, bits // 2 + GROUP), np.int64), np.empty((n_queries, 3), np.int64)
     for query in range(n_queries):
-        plan = _pick_planes(queries[query], planes.shape[1] if few else WORDS, picks[query])
-        plans[query, 0], plans[query, 1], plans[query, 2] = plan
-        cutoffs[query] = limits[query] = bits
-
-    for first_row in range(0, n_rows, LANE_ROWS):
-        open_rows = load(allowed, first_row // 64) if len(allowed) else splat(-1)
-        if not any_set(open_rows):
-            continue
-        lane = (first_row - tile_start) // LANE_ROWS
-        if lane >= counters.shape[1]:
-            tile_start, lane = first_row, 0
-        if not few:  # each plane is on a page of its own, and the CPU remembers only so many
-            for plane in range(len(planes)):
-                store(gathered, plane * WORDS, load(planes, plane * planes.shape[1] + first_row // 64))
-        for query in range(n_queries):
-            offset, sign, limit = plans[query, 1], plans[query, 2], limits[query]
-            if limit < 0:
-                continue
-            n_groups, counter = plans[query, 0] // GROUP, counters[query * few, lane]
-            if not few:
-                # There are too many planes for the CPU to read ahead in, so each query asks for some.
-                for plane in range(query * share, min(len(planes), (query + 1) * share)):
-                    prefetch(planes, plane * planes.shape[1] + first_row // 64 + WORDS)
-                start_count(gathered, 0, bits, counter)
-                add_planes(gathered, 0, picks[query], 0, n_groups, counter)
-            elif not lane:
-                count_tile(planes, first_row // 64, bits, picks[query], n_groups, counters[query])
-                if k >= BOUND_FROM and not counts[query]:
-                    whole = counters[query, : (n_rows - first_row) // LANE_ROWS]
-                    value = kth_best(whole, allowed[first_row // 64 :], k, sign < 0, tied)
-                    cutoffs[query] = limits[query] = limit = min(limit, offset + sign * value)
-            bound = offset - limit if sign < 0 else limit - offset + 1
-            near = (at_least(counter, bound) ^ splat(0 if sign < 0 else -1)) & open_rows
-            if not any_set(near):
-                continue
-            store(passed, 0, near)
-            for word in range(WORDS):
-                while passed[word]:
-                    bit = lowest_bit(passed[word])
-                    passed[word] &= passed[word] - 1
-                    row, value = first_row + 64 * word + bit, 0
-                    for level in range(depth):
-                        value |= ((counter[level * WORDS + word] >> bit) & 1) << level
-                    distance = offset + sign * value
-                    if distance > limits[query] or row >= n_rows:
-                        continue
-                    if counts[query] == capacity:
-                        counts[query] = _drop_beyond(cutoffs[query], rows[query], distances[query], capacity)
-                        if 4 * counts[query] > 3 * capacity:
-                            counts[query], limits[query] = OVERFLOWED, -1
-                            continue
-                    rows[query, counts[query]], distances[query, counts[query]] = row, distance
-                    counts[query] += 1
-                    tallies[query, distance] += 1
-                    nearer[query] += distance < cutoffs[query]
-                    while nearer[query] >= k:
-                        cutoffs[query] -= 1
-                        nearer[query] -= tallies[query, cutoffs[query]]
-                    full = not ties and nearer[query] + tallies[query, cutoffs[query]] >= k
-                    limits[query] = cutoffs[query] - full
-
-    spare = np.empty(capacity, np.int64)
-    for query in range(n_queries):
-        if counts[query] != OVERFLOWED:
-            count = _drop_beyond(cutoffs[query], rows[query], distances[query], counts[query])
-            _sort(cutoffs[query], tallies[query], rows[query], distances[query], count, spare)
-            counts[query] = count if ties else min(count, k)
+        plans[query] = _pick_planes(queries[query], planes.shape[1] if few else WORDS, picks[query])
+    tallies, nearer = np.zeros((n_queries, bits + 1), np.int64), np.zeros(n_queries, np.int64)
+    found = Found(k, ties, rows, distances, counts, tallies, nearer + bits, nearer, nearer + bits)
+    given = _Scan(planes, n_rows, allowed, picks, plans, counters, room)
+    if few:
+        _scan_few(given, found, bits)
+    else:
+        _scan_many(given, found, bits)
+    finish(found, np.empty(rows.shape[1], np.int64))

@@ -30,6 +30,12 @@ def address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(builder.gep(words.data, [args[1]]), VECTOR.as_pointer())
 
 
+def called(builder: Any, name: str, result: Any, args: Sequence[Any]) -> Any:
+    """What one of LLVM's own functions returns."""
+    kind = ir.FunctionType(result, [value.type for value in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
 @builtin
 def load(_: Any, words: Any, start: Any) -> Any:
     """`words[start : start + WORDS]`, unchecked."""
@@ -51,9 +57,7 @@ def prefetch(_: Any, array: Any, start: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place, number = address(context, builder, signature, args), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [place, number(0), number(3), number(1)])
+        called(builder, "llvm.prefetch.p0", ir.VoidType(), [place, number(0), number(3), number(1)])
         return context.get_dummy_value()
 
     return types.void(array, types.int64), build
@@ -71,12 +75,14 @@ def splat(_: Any, word: Any) -> Any:
 
 
 @builtin
-def any_set(_: Any, value: Any) -> Any:
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        whole = ir.IntType(64 * WORDS)
-        return builder.icmp_unsigned("!=", builder.bitcast(args[0], whole), whole(0))
+def words_set(_: Any, value: Any) -> Any:
+    """A bit for each word that is not 0."""
 
-    return types.boolean(LANES), build
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        flags = builder.icmp_unsigned("!=", args[0], VECTOR(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(WORDS)), _WORD)
+
+    return types.int64(LANES), build
 
 
 @builtin
@@ -86,8 +92,15 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @builtin
-def count_ones(_: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+def count_ones(_: Any, value: Any) -> Any:
+    """Of each word."""
+    return LANES(LANES), lambda _c, builder, _s, args: called(builder, "llvm.ctpop.v8i64", VECTOR, args)
+
+
+@builtin
+def sum_words(_: Any, value: Any) -> Any:
+    name = "llvm.vector.reduce.add.v8i64"
+    return types.int64(LANES), lambda _c, builder, _s, args: called(builder, name, _WORD, args)
 
 
 def _bytes(count: int) -> Any:
@@ -117,14 +130,15 @@ def look_up(_: Any, table: Any, places: Any) -> Any:
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         table, places = (builder.bitcast(value, _bytes(64)) for value in args)
         _, cpu, features = context.codegen().magic_tuple()
+        if "+avx512bw" in features:
+            shuffled = called(builder, "llvm.x86.avx512.pshuf.b.512", _bytes(64), [table, places])
+            return builder.bitcast(shuffled, VECTOR)
         width = 32 if "+avx2" in features or cpu in ("x86-64-v3", "x86-64-v4") else 16
         table, found = picked(builder, table, table, range(width)), []
         for start in range(0, 64, width):
             some, part = picked(builder, places, places, range(start, start + width)), table
             if width == 32:
-                kind = ir.FunctionType(_bytes(32), [_bytes(32)] * 2)
-                shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
-                part = builder.call(shuffle, [table, some])
+                part = called(builder, "llvm.x86.avx2.pshuf.b", _bytes(32), [table, some])
             else:  # LLVM knows this pattern, and uses what the CPU has
                 for place in map(ir.IntType(32), range(16)):
                     value = builder.extract_element(table, builder.extract_element(some, place))

@@ -4,9 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from hashmesh_core.scan.lanes import LANES, VECTOR, address, builtin, picked
+from hashmesh_core.scan.lanes import LANES, VECTOR, address, builtin, called, picked
 
 COUNT = 16
 _INTEGERS = ir.VectorType(ir.IntType(32), COUNT)
@@ -66,9 +65,8 @@ def total(_: Any, value: Any) -> Any:
     """The sum of the int32."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(32), [_INTEGERS])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, "llvm.vector.reduce.add.v16i32")
-        return builder.call(reduce, [builder.bitcast(args[0], _INTEGERS)])
+        integers = builder.bitcast(args[0], _INTEGERS)
+        return called(builder, "llvm.vector.reduce.add.v16i32", ir.IntType(32), [integers])
 
     return types.int32(LANES), build
 
@@ -79,10 +77,8 @@ def clipped(_: Any, value: Any, low: Any, high: Any) -> Any:
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         value, low, high = (builder.bitcast(lanes, _INTEGERS) for lanes in args)
-        kind = ir.FunctionType(_INTEGERS, [_INTEGERS] * 2)
         for name, bound in (("smax", low), ("smin", high)):
-            choose = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16i32")
-            value = builder.call(choose, [value, bound])
+            value = called(builder, f"llvm.{name}.v16i32", _INTEGERS, [value, bound])
         return builder.bitcast(value, VECTOR)
 
     return LANES(LANES, LANES, LANES), build

@@ -10,6 +10,7 @@ from hashmesh_core.hits import Hits
 from hashmesh_core.rowset import RowSet
 from hashmesh_core.scan import hamming
 from hashmesh_core.scan.lanes import WORDS
+from hashmesh_core.scan.tallies import OVERFLOWED
 
 _ROWS_AT_ONCE = 1 << 14
 _QUERIES_AT_ONCE = 128
@@ -76,7 +77,7 @@ class PlaneTable:
         capacity = 4 * size + 1024
         for span in spans(len(queries), min(_at_once(size, allowed), _CANDIDATES_AT_ONCE // capacity)):
             part = self._scan(queries[span], size, allowed, True, capacity)
-            crowded = [at for at, count in enumerate(part.counts.tolist()) if count == hamming.OVERFLOWED]
+            crowded = [at for at, count in enumerate(part.counts.tolist()) if count == OVERFLOWED]
             for at in crowded:
                 part.counts[at] = 0
             yield span, part
