@@ -55,7 +55,7 @@ def refined(
     relevant, k = np.vstack([query, marks.relevant]), min(k, rows.allowed.count)
     if not len(marks.irrelevant):
         found = search(rows, relevant, k)
-        return _best(found.rows[found.found()], found.scores[found.found()], k)
+        return Hits.best_of(found.rows[found.found()][None], found.scores[found.found()][None], k)
 
     examples = np.vstack([relevant, marks.irrelevant])
     if mode == "exact":
@@ -74,14 +74,4 @@ def refined(
             apart = np.take_along_axis(each.scores, np.argsort(each.rows, axis=1), axis=1)
         near, far = apart[: len(relevant)].min(axis=0), apart[len(relevant) :].min(axis=0)
         scores[span] = np.divide(near, near + far, out=np.full(len(near), 0.5), where=near + far > 0)
-    return _best(candidates, scores, k)
-
-
-def _best(rows: Array, scores: Array, k: int) -> Hits:
-    """A row that comes several times counts with its best score."""
-    order = np.lexsort((rows, scores))
-    order = order[np.sort(np.unique(rows[order], return_index=True)[1])[:k]]
-    best = Hits.empty(1, k)
-    best.rows[0, : len(order)], best.scores[0, : len(order)] = rows[order], scores[order]
-    best.counts[0] = len(order)
-    return best
+    return Hits.best_of(candidates[None], scores[None], k)

@@ -55,6 +55,19 @@ class Hits:
             np.concatenate([part.counts for part in parts]),
         )
 
+    @classmethod
+    def best_of(cls, rows: Array, scores: Array, k: int) -> "Hits":
+        """From a line for each query, in any order. A row that comes again counts with its best score."""
+        lines = np.arange(len(rows))[:, None]
+        by_row = lines, np.lexsort((scores, rows))
+        rows, scores = rows[by_row], scores[by_row]
+        again = rows[:, 1:] == rows[:, :-1]
+        scores[:, 1:][again] = np.inf
+        best, hits = (lines, scores.argsort(kind="stable")[:, :k]), cls.empty(len(rows), k)
+        hits.rows[:, : rows.shape[1]], hits.scores[:, : rows.shape[1]] = rows[best], scores[best]
+        hits.counts[:] = np.minimum(rows.shape[1] - again.sum(axis=1), k)
+        return hits
+
     def found(self) -> Array:
         """Which places hold a hit."""
         return np.arange(self.rows.shape[1]) < self.counts[:, None]

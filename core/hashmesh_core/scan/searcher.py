@@ -72,7 +72,9 @@ class CodeSearcher:
         if len(unsure) and rows.allowed.count > size:
             own = {name: part[unsure] for name, part in probes.items()}
             more = self._semantic(self._layout.geometric, size // 2, rows, codes, queries[unsure], own, k)
-            hits.rows[unsure], hits.scores[unsure] = _union(hits.rows[unsure], hits.scores[unsure], more)
+            both = np.hstack([hits.rows[unsure], more.rows]), np.hstack([hits.scores[unsure], more.scores])
+            best = Hits.best_of(*both, more.rows.shape[1])
+            hits.rows[unsure], hits.scores[unsure] = best.rows, best.scores
         return hits
 
     def _semantic(
@@ -91,13 +93,3 @@ class CodeSearcher:
                 )
 
         return rows.rescored(queries, k, shortlists(), self._weights)
-
-
-def _union(rows: Array, scores: Array, more: Hits) -> tuple[Array, Array]:
-    """The best of two lists for each query. A row that is in both has the same score in both."""
-    k, rows, scores = rows.shape[1], np.hstack([rows, more.rows]), np.hstack([scores, more.scores])
-    lines = np.arange(len(rows))[:, None]
-    order = lines, np.lexsort((rows, scores))
-    rows, scores = rows[order], scores[order]
-    firsts = lines, np.argsort(np.diff(rows, prepend=-1) == 0, kind="stable")[:, :k]
-    return rows[firsts], scores[firsts]
