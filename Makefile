@@ -4,6 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEV := .venv/.dev
 FAULTS ?= 200
+AVX2_ONLY := NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES= FAISS_SIMD_LEVEL=AVX2
 
 .PHONY: install demo test check format stubs lock grpcurl chromium faults bench reproduce
 
@@ -61,6 +62,7 @@ faults: $(DEV)
 bench: $(DEV)
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt usearch pymilvus milvus-lite
 	$(BIN)/python -m benchmarks.scan $(DATA)
+	if grep -q avx512f /proc/cpuinfo; then $(AVX2_ONLY) $(BIN)/python -m benchmarks.scan $(DATA); fi
 	$(BIN)/python -m benchmarks.nearest $(DATA) $(if $(SENTENCES),--sentences "$(SENTENCES)")
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.photos $(DATA)

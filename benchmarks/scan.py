@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 
 import faiss
+import numba
 import numpy as np
 from usearch.index import MetricKind
 from usearch.index import search as usearch
@@ -57,6 +58,7 @@ def compare(codes, queries):
 
 def main(data):
     faiss.omp_set_num_threads(1)
+    print(f"\nKernels for: {numba.config.CPU_NAME or 'this CPU'}; FAISS {faiss.SIMDConfig.get_level_name()}")
     print_header(
         "Codes", "Bits", "Rows", "In a batch, ms: hashmesh; FAISS; USearch", "Ratio", "One query, ms", "Ratio"
     )
