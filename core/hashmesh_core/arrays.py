@@ -1,6 +1,8 @@
 """Array types, and an append-only array whose earlier views stay valid."""
 
+import math
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,24 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
+_LINE = 64  # bytes
 
 
 def spans(length: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most `size` that cover `length`."""
     size = max(1, size)
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def aligned(*forms: tuple[tuple[int, ...], DTypeLike]) -> list[Array]:
+    """An empty array for each shape and type.
+
+    Each starts on a cache line, since a load across two costs double. They share a block, and so huge pages.
+    """
+    sizes = [(math.prod(shape) * np.dtype(dtype).itemsize + _LINE - 1) & -_LINE for shape, dtype in forms]
+    block = np.empty(sum(sizes) + _LINE, np.uint8)
+    starts = accumulate(sizes, initial=-block.ctypes.data % _LINE)
+    return [np.ndarray(*form, block, start) for form, start in zip(forms, starts, strict=False)]
 
 
 def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
@@ -36,7 +50,7 @@ class Growing:
         """Make room for so many rows in all."""
         if n_rows > len(self._buffer):
             used = len(self.values)
-            grown = np.empty((max(n_rows, used * 3 // 2), *self._buffer.shape[1:]), self._buffer.dtype)
+            (grown,) = aligned(((max(n_rows, used * 3 // 2), *self._buffer.shape[1:]), self._buffer.dtype))
             grown[:used] = self.values
             self._buffer = grown
 

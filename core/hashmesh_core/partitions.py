@@ -13,9 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-import numpy as np
-
-from hashmesh_core.arrays import Arrays, spans
+from hashmesh_core.arrays import Arrays, aligned, spans
 from hashmesh_core.hits import Find
 from hashmesh_core.rowset import RowSet
 
@@ -41,14 +39,11 @@ class Workspace:
 
     def keep(self, name: str, arrays: Arrays) -> Arrays:
         """Returns the arrays to use from now on, which may be read-only."""
-        # In one block, so that each starts on a cache line and all get huge pages.
-        block = np.empty(sum(array.nbytes + 64 for array in arrays.values()), np.uint8)
-        kept, start = {}, 0
+        kept = dict(
+            zip(arrays, aligned(*[(array.shape, array.dtype) for array in arrays.values()]), strict=True)
+        )
         for key, array in arrays.items():
-            start += -(block.ctypes.data + start) % 64
-            kept[key] = np.ndarray(array.shape, array.dtype, block, start)
             kept[key][...] = array
-            start += array.nbytes
         self.kept[name] = kept
         return kept
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hashmesh_core.hits import merge
+from hashmesh_core.hits import Hits, merge
 from hashmesh_core.rowset import RowSet
 from hashmesh_core.scan import scoring
 from hashmesh_core.scan.exact import Rows
@@ -54,12 +54,14 @@ def test_a_shortlist_keeps_every_row_tied_with_the_last(scan, size):
         assert found[query] == np.flatnonzero((line <= last) & np.isfinite(line)).tolist()
 
 
-def test_a_lone_query_over_several_tiles_with_gaps():
+@pytest.mark.parametrize("run", [1000, 20_000, 140_000])
+@pytest.mark.parametrize("n_queries", [1, 3])
+def test_a_few_queries_over_several_tiles_with_gaps(run, n_queries):
     codes = np.random.default_rng(0).integers(0, 256, (200_000, 8), np.uint8)
-    table, mask = PlaneTable(8), np.arange(len(codes)) // 1000 % 3 > 0
+    table, mask = PlaneTable(8), np.arange(len(codes)) // run % 3 > 0
     table.append(codes)
-    true = np.where(mask, distances(codes[:1], codes, "hamming"), np.inf)
-    hits = table.nearest(codes[:1], 500, RowSet(len(codes), mask))
+    true = np.where(mask, distances(codes[:n_queries], codes, "hamming"), np.inf)
+    hits = table.nearest(codes[:n_queries], 500, RowSet(len(codes), mask))
     np.testing.assert_array_equal(hits.rows, np.argsort(true, kind="stable")[:, :500])
 
 
@@ -74,7 +76,7 @@ def test_a_shortlist_survives_more_ties_than_its_buffer():
     seeds,
     st.sampled_from(["l2", "cosine"]),
     st.sampled_from([(0, 1), (1e5, 1), (0, 1e-25), (0, 1e30), "bytes"]),
-    st.sampled_from([1, 12]),
+    st.sampled_from([1, 3, 12]),
     st.integers(1, 40),
 )
 def test_exact_search_agrees_with_numpy_at_any_scale(seed, metric, kind, n_queries, k):
@@ -85,8 +87,9 @@ def test_exact_search_agrees_with_numpy_at_any_scale(seed, metric, kind, n_queri
     else:
         data = (kind[0] + kind[1] * generator.normal(size=shape)).astype(np.float32)
     mask = generator.random(len(data)) < 0.7
-    hits = Rows(Schema(shape[1], metric), data, RowSet(len(data), mask)).exact(data[:n_queries], k)
-    true = np.where(mask, distances(data[:n_queries], data, metric), np.inf)
+    queries = data[:n_queries] + np.float32(0.25) if kind == "bytes" and seed % 2 else data[:n_queries]
+    hits = Rows(Schema(shape[1], metric), data, RowSet(len(data), mask)).exact(queries, k)
+    true = np.where(mask, distances(queries, data, metric), np.inf)
     close = {"rtol": 1e-9, "atol": 1e-14 if metric == "cosine" else 0}
     np.testing.assert_allclose(hits.scores, np.sort(true)[:, : min(k, mask.sum())], **close)
     np.testing.assert_allclose(np.take_along_axis(true, hits.rows, axis=1), hits.scores, **close)
@@ -116,6 +119,15 @@ def test_joining_ranges_gives_the_hits_of_the_whole(seed, k):
     rows = Rows(Schema(2), data, RowSet(40, generator.random(40) < 0.7))
     parts = [(a, rows.within(range(a, b)).exact(data[:3], k)) for a, b in pairwise([0, *cuts, 40])]
     np.testing.assert_equal(astuple(rows.joined(parts, k)), astuple(rows.exact(data[:3], k)))
+
+
+@given(seeds, st.integers(0, 12), st.integers(1, 8))
+def test_the_best_of_a_line_has_each_row_once_with_its_best_score(seed, width, k):
+    rows, scores = np.random.default_rng(seed).integers(0, 6, (2, 3, width))
+    hits = Hits.best_of(rows, scores.astype(float), k)
+    for at, count in enumerate(hits.counts):
+        best = sorted((scores[at][rows[at] == row].min(), row) for row in set(rows[at]))[:k]
+        assert list(zip(hits.scores[at, :count], hits.rows[at, :count], strict=True)) == best
 
 
 def test_merging_breaks_ties_by_shard_then_by_place():

@@ -22,6 +22,7 @@ from hashmesh_core.cells.records import (
 from hashmesh_core.cells.selection import FAR, bits, next_key, value_of
 from hashmesh_core.cells.signs import BLOCK, estimate, sum_block, write_tables
 from hashmesh_core.scan.distances import STORED, squared_length
+from hashmesh_core.scan.heaps import to_metric
 from hashmesh_core.scan.jit import bare, estimating, inlined, reads, record, writes
 from hashmesh_core.scan.lanes import prefetch
 from hashmesh_core.scan.scoring import rank_shortlist
@@ -179,8 +180,7 @@ def _search(
         count = _shortlist(map_, slots, plan, k, places, query, room) if places.nearest[query] >= 0 else 0
         own, columns, rows = scores[query], (room.wide, room.bytes), room.kept[:count]
         rank_shortlist(vectors, cosine, weights, queries[query], columns, rows, weights[:0], best[query], own)
-        for rank in range(k):
-            own[rank] = own[rank] / 2 if cosine else np.sqrt(own[rank])
+        to_metric(own, cosine)
         n_short += count < k
     return n_short
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from hashmesh_core.arrays import Array
 from hashmesh_core.scan import numbers
+from hashmesh_core.scan.floats import load_floats, minus, sum_floats, times_plus
 from hashmesh_core.scan.jit import estimating, inlined, kernel, reads, summing
-from hashmesh_core.scan.lanes import splat
+from hashmesh_core.scan.lanes import Lanes, splat
 
 STORED = (reads("uint8", 2), reads("float32", 2))
 
@@ -99,19 +100,31 @@ def squared_distance(row: Array, cosine: bool, weights: Array, query: Array, que
     return total * weights[0] if len(weights) == 1 else total
 
 
-@estimating
+@inlined
+def in_metric(squared: float, cosine: bool) -> float:
+    """Between unit vectors, 1 - cosine is half of the squared distance."""
+    return squared / 2 if cosine else np.sqrt(squared)
+
+
+@inlined
+def _add_columns(row: Array, cosine: bool, query: Array, start: int, count: int, sums: Lanes) -> Lanes:
+    values, asked = load_floats(row, start, count), load_floats(query, start, count)
+    apart = values if cosine else minus(values, asked)
+    return times_plus(apart, apart, sums[0]), times_plus(values, asked, sums[1])
+
+
+@inlined
 def rough_floor(row: Array, cosine: bool, query: Array) -> float:
     """A lower bound of `squared_distance` without weights, from float32 and its worst rounding."""
-    total, length, error = np.float32(0), np.float32(0), (len(row) + 16) * 2.0**-22
+    sums, whole, error = (splat(0), splat(0)), len(row) & -numbers.COUNT, (len(row) + 16) * 2.0**-22
+    for column in range(0, whole, numbers.COUNT):
+        sums = _add_columns(row, cosine, query, column, numbers.COUNT, sums)
+    if whole < len(row):
+        sums = _add_columns(row, cosine, query, whole, len(row) - whole, sums)
+    square = sum_floats(sums[0])
     if cosine:
-        for column in range(len(row)):
-            total += np.float32(row[column]) * query[column]
-            length += np.float32(row[column]) * np.float32(row[column])
-        return 2 - 2 * (total / np.sqrt(length) + error) if 1e-25 < length < 1e38 else 0.0
-    for column in range(len(row)):
-        apart = np.float32(row[column]) - query[column]
-        total += apart * apart
-    return float(total) * (1 - error) - 1e-37 if total < 1e38 else 0.0
+        return 2 - 2 * (sum_floats(sums[1]) / np.sqrt(square) + error) if 1e-25 < square < 1e38 else 0.0
+    return float(square) * (1 - error) - 1e-37 if square < 1e38 else 0.0
 
 
 @inlined

@@ -8,10 +8,9 @@ import numpy as np
 from hashmesh_core.arrays import Array, spans
 from hashmesh_core.hits import Hits, SearchOptions
 from hashmesh_core.rowset import RowSet
-from hashmesh_core.scan import distances, heaps, scoring
+from hashmesh_core.scan import brute, distances, heaps, scoring
 from hashmesh_core.vectors import Schema
 
-_NO_FLOORS = np.empty((0, 0), np.float32)
 _NO_PENALTIES = np.empty((0, 0))
 NO_WEIGHTS = np.empty(0)
 MATRIX_PRODUCT_FROM = 8  # queries; for fewer, centring the rows costs more than the product saves
@@ -43,26 +42,28 @@ class Rows:
         if self.schema.metric == "hamming":
             counts = [np.bitwise_count(self.vectors[rows] ^ query).sum(axis=1) for query in queries]
             return np.array(counts, np.float64)
-        squares, wide = np.empty((len(queries), len(rows))), self._widened(queries)
-        scoring.score_all(self.vectors, self.cosine, self.schema.weights, wide, rows, squares)
-        return squares / 2 if self.cosine else np.sqrt(squares)
+        scores = np.empty((len(queries), len(rows)))
+        brute.score_all(self.vectors, self.cosine, self.schema.weights, self._widened(queries), rows, scores)
+        return scores
 
     def exact(self, queries: Array, k: int) -> Hits:
         """The nearest `k` allowed rows by the metric."""
-        wide, best = self._widened(queries), Hits.empty(len(queries), min(k, self.allowed.count))
         rows, fixed = self.allowed.rows, (self.vectors, self.cosine, self.schema.weights)
-        if len(queries) < MATRIX_PRODUCT_FROM:
-            for span in spans(len(rows), len(rows) if len(queries) == 1 else _ROWS_AT_ONCE):
-                scoring.score_rows(*fixed, wide, rows[span], _NO_FLOORS, best.rows, best.scores)
-        elif len(rows):
-            for some in spans(len(queries), _QUERIES_AT_ONCE):
-                for span, floors in self._floors(queries[some]):
-                    scoring.score_rows(
-                        *fixed, wide[some], rows[span], floors, best.rows[some], best.scores[some]
-                    )
+        queries, best = np.ascontiguousarray(queries, np.float32), self._room(len(queries), k)
+        if len(queries) < MATRIX_PRODUCT_FROM or not len(rows):
+            brute.find_best(*fixed, queries, rows, best.rows, best.scores)
+            return best
+        best.rows[:], best.scores[:] = 0, np.inf
+        for some in spans(len(queries), _QUERIES_AT_ONCE):
+            wide = self._widened(queries[some])
+            for span, floors in self._floors(queries[some]):
+                brute.offer_promising(*fixed, wide, rows[span], floors, best.rows[some], best.scores[some])
         heaps.sort_best(best.rows, best.scores)
-        best.counts[:] = best.rows.shape[1]
         return self.in_metric(best)
+
+    def _room(self, n_queries: int, k: int) -> Hits:
+        shape = n_queries, min(k, self.allowed.count)
+        return Hits(np.empty(shape, np.int64), np.empty(shape), np.array(shape[1:] * n_queries, np.int64))
 
     def rescored(
         self,
@@ -75,8 +76,7 @@ class Rows:
 
         A query's last shortlist counts. `weights` are none, one for all columns, or one for each.
         """
-        queries, shape = np.ascontiguousarray(queries, np.float32), (len(queries), min(k, self.allowed.count))
-        best = Hits(np.empty(shape, np.int64), np.empty(shape), np.array(shape[1:] * len(queries)))
+        queries, best = np.ascontiguousarray(queries, np.float32), self._room(len(queries), k)
         if self.schema.scale:
             weights = self.schema.weights * (weights if len(weights) else 1)
         for span, shortlist, penalties in shortlists:
@@ -94,8 +94,9 @@ class Rows:
         return best
 
     def in_metric(self, hits: Hits) -> Hits:
-        """From squared distances to the metric. Between unit vectors, 1 - cosine is half of one."""
-        return Hits(hits.rows, hits.scores / 2 if self.cosine else np.sqrt(hits.scores), hits.counts)
+        """From squared distances to the metric, in place."""
+        heaps.all_to_metric(hits.scores, self.cosine)
+        return hits
 
     def _widened(self, queries: Array) -> Array:
         return distances.widened(np.ascontiguousarray(queries, np.float32), self.cosine)
@@ -103,7 +104,7 @@ class Rows:
     def _floors(self, queries: Array) -> Iterator[tuple[slice, Array]]:
         """Lower bounds of all squared distances, from a float32 product and its worst rounding."""
         rows, width, cosine = self.allowed.rows, self.schema.dimension, self.cosine
-        margin, queries = 1 - (2 * width + 32) * 2.0**-23, np.ascontiguousarray(queries, np.float32)
+        margin = 1 - (2 * width + 32) * 2.0**-23
         multipliers = self.schema.multipliers if self.schema.scale else np.ones(width)
         middle = np.median(distances.widened(queries[:: -(-len(queries) // 9)].copy(), cosine), axis=0)
 
@@ -116,10 +117,9 @@ class Rows:
             left = side(queries, np.arange(len(queries)), -1)
             left[:, :width] *= -2
         size = min(_ROWS_AT_ONCE, max(128, _FLOORS_AT_ONCE // len(queries)))
-        room = np.empty(len(queries) * size, np.float32)
+        room = np.empty(len(queries) * size + brute.FLOORS_AT_ONCE, np.float32)
         for span in spans(len(rows), size):
             with np.errstate(all="ignore"):
                 right = side(self.vectors, rows[span], -2).T
-                floors = room[: len(left) * right.shape[1]].reshape(len(left), -1)
-                np.matmul(left, right, out=floors)
-            yield span, floors
+                np.matmul(left, right, out=room[: len(left) * right.shape[1]].reshape(len(left), -1))
+            yield span, room

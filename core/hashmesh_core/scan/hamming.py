@@ -17,9 +17,28 @@ import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
-from hashmesh_core.scan.counters import GROUP, STRIP, add_planes, at_least, count_tile, kth_best, start_count, value_at
+from hashmesh_core.scan.counters import (
+    GROUP,
+    STRIP,
+    add_planes,
+    at_least,
+    count_tile,
+    kth_best,
+    start_count,
+    value_at,
+)
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
-from hashmesh_core.scan.lanes import WORDS, Lanes, load, lowest_bit, prefetch, splat, store, words_set
+from hashmesh_core.scan.lanes import (
+    WORDS,
+    Lanes,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+    to_line,
+    words_set,
+)
 from hashmesh_core.scan.tallies import Found, finish, hold
 
 LANE_ROWS = 64 * WORDS
@@ -93,7 +112,9 @@ def _open_rows(allowed: Array, first_row: int) -> Lanes:
 def _collect(scan: _Scan, found: Found, query: int, first_row: int, counter: Array) -> None:
     """Hold the rows of a counted lane that are within the query's limit."""
     offset, sign, limit = scan.plans[query, 1], scan.plans[query, 2], found.limits[query]
-    near = at_least(counter, offset - limit if sign < 0 else limit - offset + 1) ^ splat(0 if sign < 0 else -1)
+    near = at_least(counter, offset - limit if sign < 0 else limit - offset + 1) ^ splat(
+        0 if sign < 0 else -1
+    )
     near = near & _open_rows(scan.allowed, first_row)
     words, passed = words_set(near), scan.room
     if words:
@@ -133,7 +154,7 @@ def _scan_few(scan: _Scan, found: Found, bits: int) -> None:
 
 @inlined
 def _scan_many(scan: _Scan, found: Found, bits: int) -> None:
-    """All queries count one lane from a copy: each plane is on a page of its own, and the CPU remembers few."""
+    """All queries count a lane from one copy: each plane is on its own page, and the CPU remembers few."""
     planes, counter, gathered = scan.planes, scan.counters[0], scan.room[WORDS:]
     share = -(-len(planes) // len(scan.plans))
     for first_row in range(0, scan.n_rows, LANE_ROWS):
@@ -184,7 +205,7 @@ def scan(
     n_queries, bits, few = len(queries), 8 * queries.shape[1], len(queries) <= FEW_QUERIES
     n_lanes, depth = min(_FIRST_LANES, n_rows // LANE_ROWS + 1) if few else 1, len(planes) - bits - 1
     words = np.empty((n_lanes * depth + max(n_lanes, len(planes) + 1) + 1) * WORDS, np.int64)
-    words = words[-(np.int64(words.ctypes.data) // 8) % WORDS :]  # from the start of a cache line
+    words = words[to_line(words) :]
     counters, room = words[: n_lanes * depth * WORDS].reshape(n_lanes, -1), words[n_lanes * depth * WORDS :]
     picks, plans = np.empty((n_queries, bits // 2 + GROUP), np.int64), np.empty((n_queries, 3), np.int64)
     for query in range(n_queries):

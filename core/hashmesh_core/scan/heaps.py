@@ -4,6 +4,7 @@ import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
+from hashmesh_core.scan.distances import in_metric
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
 
 BEST = (writes("int64", 2), writes("float64", 2))
@@ -33,6 +34,18 @@ def sort_heap(rows: Array, scores: Array) -> None:
         row, score = rows[last], scores[last]
         rows[last], scores[last] = rows[0], scores[0]
         offer(rows, scores, last, row, score)
+
+
+@inlined
+def to_metric(scores: Array, cosine: bool) -> None:
+    for rank in range(len(scores)):
+        scores[rank] = in_metric(scores[rank], cosine)
+
+
+@kernel((BEST[1], numba.boolean))
+def all_to_metric(scores: Array, cosine: bool) -> None:
+    for query in range(len(scores)):
+        to_metric(scores[query], cosine)
 
 
 @kernel(BEST)

@@ -30,10 +30,10 @@ def address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(builder.gep(words.data, [args[1]]), VECTOR.as_pointer())
 
 
-def called(builder: Any, name: str, result: Any, args: Sequence[Any]) -> Any:
+def called(builder: Any, name: str, result: Any, args: Sequence[Any], **options: Any) -> Any:
     """What one of LLVM's own functions returns."""
     kind = ir.FunctionType(result, [value.type for value in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
 
 
 @builtin
@@ -61,6 +61,17 @@ def prefetch(_: Any, array: Any, start: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, types.int64), build
+
+
+@builtin
+def to_line(_: Any, array: Any) -> Any:
+    """The elements of `array` that come before the start of a cache line."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, _WORD)
+        return builder.udiv(builder.and_(builder.neg(place), _WORD(63)), _WORD(array.dtype.bitwidth // 8))
+
+    return types.int64(array), build
 
 
 @builtin
@@ -130,9 +141,6 @@ def look_up(_: Any, table: Any, places: Any) -> Any:
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         table, places = (builder.bitcast(value, _bytes(64)) for value in args)
         _, cpu, features = context.codegen().magic_tuple()
-        if "+avx512bw" in features:
-            shuffled = called(builder, "llvm.x86.avx512.pshuf.b.512", _bytes(64), [table, places])
-            return builder.bitcast(shuffled, VECTOR)
         width = 32 if "+avx2" in features or cpu in ("x86-64-v3", "x86-64-v4") else 16
         table, found = picked(builder, table, table, range(width)), []
         for start in range(0, 64, width):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hashmesh_core.arrays import Array, spans
+from hashmesh_core.arrays import Array, aligned, spans
 from hashmesh_core.hits import Hits
 from hashmesh_core.rowset import RowSet
 from hashmesh_core.scan import hamming
@@ -39,9 +39,9 @@ class PlaneTable:
     def _grow(self, n_rows: int) -> None:
         """Planes start on a cache line and span an odd number of them, so they share no cache set."""
         shape = (len(self._planes), (-(-n_rows // hamming.LANE_ROWS) | 1) * WORDS)
-        words = np.zeros(shape[0] * shape[1] + WORDS, np.int64)
-        grown = words[-words.ctypes.data % 64 // 8 :][: shape[0] * shape[1]].reshape(shape)
-        grown[:, : self._planes.shape[1]] = self._planes
+        (grown,) = aligned((shape, np.int64))
+        used = self._planes.shape[1]
+        grown[:, :used], grown[:, used:] = self._planes, 0
         self._planes = grown
 
     def append(self, codes: Array) -> None:

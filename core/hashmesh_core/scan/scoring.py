@@ -1,123 +1,24 @@
-"""The best `k` rows of each query by exact scores."""
+"""The best `k` rows of each query's shortlist, by exact scores."""
 
 import numba
 import numpy as np
 
 from hashmesh_core.arrays import Array
-from hashmesh_core.scan.distances import STORED, as_bytes, in_integers, rough_floor, squared_distance, widen
+from hashmesh_core.scan.distances import STORED, as_bytes, squared_distance, widen
 from hashmesh_core.scan.heaps import BEST, offer, sort_heap
-from hashmesh_core.scan.jit import inlined, kernel, reads, writes
+from hashmesh_core.scan.jit import inlined, kernel, reads
 from hashmesh_core.scan.lanes import lowest_bit, prefetch
 
 _BYTES_AHEAD = 8000
-_LONG_ROW = 256  # bytes; the CPU reads ahead in shorter ones by itself
-_CACHED = 1 << 23  # bytes that are likely to be in the cache
 _CODES_AHEAD = 12
-_FLOORS_AT_ONCE = 64
-# The vectors, whether the metric is cosine, the columns' weights, and the queries.
-_GIVEN = [(stored, numba.boolean, reads("float64", 1), reads("float64", 2)) for stored in STORED]
+# The vectors, whether the metric is cosine, and the columns' weights.
+GIVEN = [(stored, numba.boolean, reads("float64", 1)) for stored in STORED]
 
 
 @inlined
-def _any_chance(floors: Array, worst: np.float32) -> bool:
-    ruled_out = np.int32(0)
-    for at in range(len(floors)):
-        ruled_out = np.int32(ruled_out + np.int32((worst < floors[at]) & (floors[at] < np.float32(np.inf))))
-    return bool(ruled_out < len(floors))
-
-
-@inlined
-def _fetch(vectors: Array, row: int) -> None:
+def fetch(vectors: Array, row: int) -> None:
     for column in range(0, vectors.shape[1], 64 // vectors.itemsize):
         prefetch(vectors, row * vectors.shape[1] + column)
-
-
-@inlined
-def _score_promising(
-    vectors: Array,
-    cosine: bool,
-    weights: Array,
-    query: Array,
-    room: Array,
-    rows: Array,
-    floors: Array,
-    best: Array,
-    scores: Array,
-) -> None:
-    n_bytes = -1
-    for start in range(0, len(rows), _FLOORS_AT_ONCE):
-        if _any_chance(floors[start : start + _FLOORS_AT_ONCE], np.float32(scores[0])):
-            if n_bytes < 0:
-                n_bytes = as_bytes(vectors, cosine, weights, query, room)
-            for at in range(start, min(start + _FLOORS_AT_ONCE, len(rows))):
-                if not scores[0] < floors[at] < np.inf:
-                    score = squared_distance(vectors[rows[at]], cosine, weights, query, room[:n_bytes])
-                    if score < scores[0]:
-                        offer(best, scores, len(best), rows[at], score)
-
-
-@inlined
-def _score_each(
-    vectors: Array,
-    cosine: bool,
-    weights: Array,
-    query: Array,
-    room: tuple[Array, Array],
-    rows: Array,
-    best: Array,
-    scores: Array,
-) -> None:
-    (single, narrow), worst, size = room, scores[0], vectors.shape[1] * vectors.itemsize
-    query_bytes, ahead = narrow[: as_bytes(vectors, cosine, weights, query, narrow)], 1 + 2048 // size
-    fetching = size >= _LONG_ROW and size * len(vectors) > _CACHED
-    for column in range(len(query)):
-        single[column] = query[column]
-    if len(query_bytes) and not len(weights) and size < _LONG_ROW:
-        for row in rows:
-            score = in_integers(vectors[np.uint64(row)], query_bytes)
-            if score < worst:
-                offer(best, scores, len(best), row, score)
-                worst = scores[0]
-        return
-    for at in range(len(rows)):
-        if fetching and at + ahead < len(rows):
-            _fetch(vectors, rows[at + ahead])
-        values = vectors[np.uint64(rows[at])]
-        if len(weights) or len(query_bytes) or rough_floor(values, cosine, single) <= worst:
-            score = squared_distance(values, cosine, weights, query, query_bytes)
-            if score < worst:
-                offer(best, scores, len(best), rows[at], score)
-                worst = scores[0]
-
-
-@kernel(*[(*given, reads("int64", 1), reads("float32", 2), *BEST) for given in _GIVEN])
-def score_rows(
-    vectors: Array,
-    cosine: bool,
-    weights: Array,
-    queries: Array,
-    rows: Array,
-    floors: Array,
-    best: Array,
-    scores: Array,
-) -> None:
-    """Offer `rows` to every query by squared distance. `floors`, if any, are lower bounds of it."""
-    room = np.empty(vectors.shape[1], np.float32), np.empty(vectors.shape[1], np.uint8)
-    for query in range(len(queries)):
-        if len(floors):
-            _score_promising(
-                vectors,
-                cosine,
-                weights,
-                queries[query],
-                room[1],
-                rows,
-                floors[query],
-                best[query],
-                scores[query],
-            )
-        else:
-            _score_each(vectors, cosine, weights, queries[query], room, rows, best[query], scores[query])
 
 
 @inlined
@@ -145,7 +46,7 @@ def rank_shortlist(
     for at in range(-ahead, len(rows)):
         # A shortlist's rows lie far apart.
         if at + ahead < len(rows) and not (len(penalties) and penalties[at + ahead] > scores[0]):
-            _fetch(vectors, rows[at + ahead])
+            fetch(vectors, rows[at + ahead])
         if at >= 0:
             row, score = rows[at], penalties[at] if len(penalties) else 0.0
             if score <= scores[0]:
@@ -157,8 +58,8 @@ def rank_shortlist(
 
 @kernel(
     *[
-        (*given[:3], reads("float32", 2), reads("int64", 2), reads("int64", 1), reads("float64", 2), *BEST)
-        for given in _GIVEN
+        (*given, reads("float32", 2), reads("int64", 2), reads("int64", 1), reads("float64", 2), *BEST)
+        for given in GIVEN
     ]
 )
 def rank_shortlists(
@@ -176,16 +77,6 @@ def rank_shortlists(
     for query in range(len(queries)):
         own, some = penalties[query] if len(penalties) else weights[:0], rows[query, : counts[query]]
         rank_shortlist(vectors, cosine, weights, queries[query], room, some, own, best[query], scores[query])
-
-
-@kernel(*[(*given, reads("int64", 1), writes("float64", 2)) for given in _GIVEN])
-def score_all(
-    vectors: Array, cosine: bool, weights: Array, queries: Array, rows: Array, scores: Array
-) -> None:
-    no_bytes = np.empty(0, np.uint8)
-    for at in range(len(rows)):
-        for query in range(len(queries)):
-            scores[query, at] = squared_distance(vectors[rows[at]], cosine, weights, queries[query], no_bytes)
 
 
 @kernel((reads("uint8", 2), reads("uint8", 2), reads("float64", 2), reads("int64", 2), reads("int64", 1)))
