@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import hashmesh
 from hashmesh.evaluation import sweep
 from hashmesh.evaluation.bench import SAMPLE, Bench, rewire
 from hashmesh.evaluation.holdout import Queries, hold_out
@@ -54,6 +55,13 @@ def test_training_sees_neither_queries_nor_unseen_classes_and_search_sees_the_cl
             bench.train(Variant.parse("lsh"), 8, 0)
         assert (counts, bench.client.count({"label": 3}), bench.client.count()) == ([0, 0], 40, 190)
         assert min(scores[0] for scores in bench.client.search(data.queries.vectors, 1).scores) > 0
+
+
+def test_a_bench_of_private_vertices_leaves_nothing_behind():
+    with hashmesh.LocalCluster(1, shared=False) as cluster, hashmesh.Client(cluster.address) as client:
+        with Bench.loaded(cluster, hold_out(blobs(200)[0], None, 20)) as bench:
+            assert bench.client.count() == 180
+        assert [vertex.collections for vertex in client.status().vertices.values()] == [{}]
 
 
 def test_a_cluster_is_rewired_as_it_runs(mesh, client):

@@ -3,7 +3,7 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from hashmesh.evaluation.rows import Cost
 from hashmesh.evaluation.variants import Variant
 from hashmesh.results import Progress, Training
 from hashmesh_core.arrays import Array
+from hashmesh_core.errors import NotFoundError
 from hashmesh_store.files import replacing
 from hashmesh_topology.files import format_topology
 from hashmesh_topology.topology import Topology
@@ -52,7 +53,9 @@ class Bench:
     ) -> Iterator["Bench"]:
         with Client(cluster.address, f"eval-{secrets.token_hex(4)}") as client:
             yield cls(cluster, client, data, split, scale, seed)
-            client.drop()
+            for address in cluster.vertices.values():  # a private vertex takes this from its own site alone
+                with Client(address, client.collection) as site, suppress(NotFoundError):
+                    site.drop()
 
     def train(self, variant: Variant, bits: int, seed: int) -> tuple[Training, list[Progress]]:
         for site, rows in self._at_sites(self._data.late):
