@@ -112,7 +112,8 @@ def compare(data, axes):
         sweep(graph, "HNSW16", [[f"efSearch={size}" for size in LADDER if size >= K]], queries, score)
     )
     settings = [
-        [f"nprobe={size},k_factor_rf={factor}" for size in LADDER[2:]] for factor in (1.5, 2, 3, 5, 10, 25)
+        [f"nprobe={size},k_factor_rf={factor}" for size in LADDER[2:]]
+        for factor in (1.5, 2, 3, 5, 10, 25, 60)
     ]
     inverted = [
         point
