@@ -1,6 +1,7 @@
 """The examples in the README and the docs, run as they stand."""
 
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.support.documents import blocks, run_shell, shell_blocks
+from tests.support.documents import ROOT, blocks, run_shell, shell_blocks
 from tests.support.processes import HASHMESH, is_running
 
 _, UP, LOAD_AND_SEARCH, WITH_GRPCURL = shell_blocks("README.md")[:4]
@@ -77,3 +78,8 @@ def test_python_examples(document, tmp_path):
     examples = blocks(document, "python")
     assert examples
     assert subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path).returncode == 0
+
+
+def test_no_table_lacks_its_rows():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    assert [page.name for page in pages if re.search(r"---\|\n(?!\|)", page.read_text("utf-8"))] == []
