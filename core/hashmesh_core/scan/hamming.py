@@ -48,8 +48,11 @@ _FIRST_LANES = 256
 
 
 def counter_planes(bits: int) -> int:
-    """Planes that hold `v`. Five is the least that adding a whole group needs."""
-    return max(5, (2 * bits).bit_length())
+    """Planes that hold `v`. Five is the least that adding a whole group needs.
+
+    `s` is at most the row's ones, and at most half of the bits, so `v` is at most 1.5 times the bits.
+    """
+    return max(5, (3 * bits // 2).bit_length())
 
 
 @kernel((reads("uint8", 2), numba.int64, writes("int64", 2)))
