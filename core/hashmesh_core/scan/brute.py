@@ -15,7 +15,7 @@ from hashmesh_core.scan.heaps import BEST, offer, sort_heap, to_metric
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
 from hashmesh_core.scan.lanes import lowest_bit, to_line
 from hashmesh_core.scan.numbers import COUNT, below
-from hashmesh_core.scan.scoring import GIVEN, fetch
+from hashmesh_core.scan.scoring import BYTES_AHEAD, GIVEN, fetch
 
 FLOORS_AT_ONCE = 64
 _LONG_ROW = 256  # bytes; the CPU reads ahead in shorter ones by itself
@@ -99,7 +99,7 @@ def _offer_each(
     (wide, single, narrow), worst, size = room, scores[0], vectors.shape[1] * vectors.itemsize
     widen(query, cosine, wide)
     query_bytes = narrow[: as_bytes(vectors, cosine, weights, wide, narrow)]
-    ahead = 1 + 2048 // size if size >= _LONG_ROW and size * len(vectors) > _CACHED else len(rows)
+    ahead = 1 + BYTES_AHEAD // size if size >= _LONG_ROW and size * len(vectors) > _CACHED else len(rows)
     for column in range(len(query)):
         single[column] = wide[column]
     if len(query_bytes) and not len(weights) and size < _LONG_ROW:

@@ -9,7 +9,7 @@ from hashmesh_core.scan.heaps import BEST, offer, sort_heap
 from hashmesh_core.scan.jit import inlined, kernel, reads
 from hashmesh_core.scan.lanes import lowest_bit, prefetch
 
-_BYTES_AHEAD = 8000
+BYTES_AHEAD = 8000  # enough to cover the wait for memory
 _CODES_AHEAD = 12
 # The vectors, whether the metric is cosine, and the columns' weights.
 GIVEN = [(stored, numba.boolean, reads("float64", 1)) for stored in STORED]
@@ -38,7 +38,7 @@ def rank_shortlist(
     `room` is a float64 and a byte for each column.
     """
     (wide, narrow), width = room, vectors.shape[1]
-    ahead = min(8, 1 + _BYTES_AHEAD // (width * vectors.itemsize))
+    ahead = min(8, 1 + BYTES_AHEAD // (width * vectors.itemsize))
     widen(query, cosine, wide)
     query_bytes = narrow[: as_bytes(vectors, cosine, weights, wide, narrow)]
     for rank in range(len(best)):
