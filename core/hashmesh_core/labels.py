@@ -39,7 +39,8 @@ class Labels:
 
     def take(self, rows: Array | slice) -> "Labels":
         """The labels of `rows`, with no trace of the sets that only other rows have."""
-        used, index = np.unique(self.index[rows], return_inverse=True)
+        used = np.unique(own := self.index[rows])
+        index = used.searchsorted(own)  # `return_inverse` needs several times the memory
         return Labels([self.sets[number] for number in used.tolist()], index.astype(np.int32))
 
     def tolist(self) -> list[LabelSet]:

@@ -104,7 +104,9 @@ def select(
     in_all = _HELD_OUT if len(rows) * n_vertices <= _MANY_ROWS else _HELD_OUT_OF_MANY
     n_held = min(round(_HELD_OUT_SHARE * len(rows)), -(-in_all // n_vertices))
     order = (secret or np.random.default_rng(seed)).permutation(rows)
-    held_out, kept = map(np.sort, np.split(order, [max(n_held, _PRIVATE_HELD_OUT) if secret else n_held]))
+    held_out, kept = np.split(order, [max(n_held, _PRIVATE_HELD_OUT) if secret else n_held])
+    held_out.sort()
+    kept.sort()
     if not secret:
         return Selection(kept, labels.take(kept), held_out)
 

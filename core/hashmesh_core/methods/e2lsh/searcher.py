@@ -51,19 +51,13 @@ class TableSearcher:
         return rows.joined([(0, hits), (covered, rest.exact(queries, k))], k) if rest.allowed.count else hits
 
 
-def _aligned(n_rows: int, size: int) -> Array:
-    """Rows of bytes that touch as few cache lines as they can, as those of a mapped file do."""
-    buffer = np.empty((n_rows + 1) * size, np.uint8)
-    return buffer[-buffer.ctypes.data % size :][: n_rows * size].reshape(n_rows, size)
-
-
 def _build(hasher: EuclideanHasher, rows: Rows, span: range) -> Arrays:
     n_rows = len(span)
     built = {
         "keys": np.empty((hasher.tables.shape.tables, n_rows), np.uint16),
         "rows": np.empty((hasher.tables.shape.tables, n_rows), np.uint16),
-        "coarse": _aligned(n_rows, counting.COARSE // 2),
-        "fine": _aligned(n_rows, counting.FINE // 2),
+        "coarse": np.empty((n_rows, counting.COARSE // 2), np.uint8),
+        "fine": np.empty((n_rows, counting.FINE // 2), np.uint8),
     }
     for some in spans(n_rows, _ROWS_AT_ONCE):
         points = rows.schema.for_model(rows.vectors[some])
