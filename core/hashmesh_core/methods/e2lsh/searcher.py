@@ -53,7 +53,7 @@ class TableSearcher:
 
 def _build(hasher: EuclideanHasher, rows: Rows, span: range) -> Arrays:
     n_rows = len(span)
-    built = {
+    built: Arrays = {
         "keys": np.empty((hasher.tables.shape.tables, n_rows), np.uint16),
         "rows": np.empty((hasher.tables.shape.tables, n_rows), np.uint16),
         "coarse": np.empty((n_rows, counting.COARSE // 2), np.uint8),
