@@ -23,8 +23,8 @@ _CACHED = 1 << 23  # bytes that are likely to be in the cache
 _SHARED = 1 << 18  # bytes that one query leaves in the cache for the next
 
 
-@inlined
-def _offer_promising(
+@kernel(*[(*given, reads("float64", 2), reads("int64", 1), reads("float32", 1), *BEST) for given in GIVEN])
+def offer_promising(
     vectors: Array,
     cosine: bool,
     weights: Array,
@@ -33,8 +33,9 @@ def _offer_promising(
     floors: Array,
     best: Array,
     scores: Array,
-    room: Array,
 ) -> None:
+    """Offer `rows` to each query's heap. `floors` has theirs for each query, then FLOORS_AT_ONCE to spare."""
+    room = np.empty(vectors.shape[1], np.uint8)
     for query in range(len(queries)):
         n_bytes, wide, own = -1, queries[query], scores[query]
         for start in range(0, len(rows), FLOORS_AT_ONCE):
@@ -50,22 +51,6 @@ def _offer_promising(
                     score = squared_distance(vectors[rows[start + at]], cosine, weights, wide, room[:n_bytes])
                     if score < own[0]:
                         offer(best[query], own, len(own), rows[start + at], score)
-
-
-@kernel(*[(*given, reads("float64", 2), reads("int64", 1), reads("float32", 1), *BEST) for given in GIVEN])
-def offer_promising(
-    vectors: Array,
-    cosine: bool,
-    weights: Array,
-    queries: Array,
-    rows: Array,
-    floors: Array,
-    best: Array,
-    scores: Array,
-) -> None:
-    """Offer `rows` to each query's heap. `floors` has theirs for each query, then FLOORS_AT_ONCE to spare."""
-    room = np.empty(vectors.shape[1], np.uint8)
-    _offer_promising(vectors, cosine, weights, queries, rows, floors, best, scores, room)
 
 
 @inlined

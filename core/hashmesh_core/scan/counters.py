@@ -95,11 +95,17 @@ def at_least(counter: Array, bound: int) -> Lanes:
 
 
 @inlined
+def open_rows(allowed: Array, word: int) -> Lanes:
+    """A lane of `allowed`, which is empty if all rows are."""
+    return load(allowed, word) if len(allowed) else splat(-1)
+
+
+@inlined
 def kth_best(counters: Array, allowed: Array, k: int, largest: bool, tied: Array) -> int:
     """The k-th best `v` of some lanes, found from its highest bit down. `tied` is room for a bit a row."""
     flip, value = 0 if largest else -1, 0
     for lane in range(len(counters)):
-        store(tied, lane * WORDS, load(allowed, lane * WORDS) if len(allowed) else splat(-1))
+        store(tied, lane * WORDS, open_rows(allowed, lane * WORDS))
     for level in range(counters.shape[1] // WORDS - 1, -1, -1):
         ones = splat(0)
         for lane in range(len(counters)):

@@ -107,7 +107,9 @@ def in_metric(squared: float, cosine: bool) -> float:
 
 
 @inlined
-def _add_columns(row: Array, cosine: bool, query: Array, start: int, count: int, sums: Lanes) -> Lanes:
+def _add_columns(
+    row: Array, cosine: bool, query: Array, start: int, count: int, sums: tuple[Lanes, Lanes]
+) -> tuple[Lanes, Lanes]:
     values, asked = load_floats(row, start, count), load_floats(query, start, count)
     apart = values if cosine else minus(values, asked)
     return times_plus(apart, apart, sums[0]), times_plus(values, asked, sums[1])

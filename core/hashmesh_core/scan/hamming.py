@@ -24,13 +24,13 @@ from hashmesh_core.scan.counters import (
     at_least,
     count_tile,
     kth_best,
+    open_rows,
     start_count,
     value_at,
 )
 from hashmesh_core.scan.jit import inlined, kernel, reads, writes
 from hashmesh_core.scan.lanes import (
     WORDS,
-    Lanes,
     load,
     lowest_bit,
     prefetch,
@@ -107,18 +107,21 @@ class _Scan(NamedTuple):
 
 
 @inlined
-def _open_rows(allowed: Array, first_row: int) -> Lanes:
-    return load(allowed, first_row // 64) if len(allowed) else splat(-1)
+def _any_open(allowed: Array, first_row: int, n_lanes: int) -> bool:
+    rows = splat(0)
+    for lane in range(n_lanes):
+        rows = rows | open_rows(allowed, first_row // 64 + lane * WORDS)
+    return bool(words_set(rows))
 
 
 @inlined
 def _collect(scan: _Scan, found: Found, query: int, first_row: int, counter: Array) -> None:
     """Hold the rows of a counted lane that are within the query's limit."""
     offset, sign, limit = scan.plans[query, 1], scan.plans[query, 2], found.limits[query]
-    near = at_least(counter, offset - limit if sign < 0 else limit - offset + 1) ^ splat(
-        0 if sign < 0 else -1
+    bound = offset - limit if sign < 0 else limit - offset + 1
+    near = (at_least(counter, bound) ^ splat(0 if sign < 0 else -1)) & open_rows(
+        scan.allowed, first_row // 64
     )
-    near = near & _open_rows(scan.allowed, first_row)
     words, passed = words_set(near), scan.room
     if words:
         store(passed, 0, near)
@@ -140,7 +143,7 @@ def _scan_few(scan: _Scan, found: Found, bits: int) -> None:
         first_row, left, allowed = end, scan.n_rows - end, scan.allowed[end // 64 :]
         counters = scan.counters[: min(n_lanes, -(-left // LANE_ROWS))]
         end += len(counters) * LANE_ROWS
-        if len(allowed) and not _any_open(allowed, len(counters)):
+        if not _any_open(scan.allowed, first_row, len(counters)):
             continue
         n_lanes = STRIP
         for query in range(len(scan.plans)):
@@ -161,7 +164,7 @@ def _scan_many(scan: _Scan, found: Found, bits: int) -> None:
     planes, counter, gathered = scan.planes, scan.counters[0], scan.room[WORDS:]
     share = -(-len(planes) // len(scan.plans))
     for first_row in range(0, scan.n_rows, LANE_ROWS):
-        if not words_set(_open_rows(scan.allowed, first_row)):
+        if not _any_open(scan.allowed, first_row, 1):
             continue
         for plane in range(len(planes)):
             store(gathered, plane * WORDS, load(planes, plane * planes.shape[1] + first_row // 64))
@@ -173,14 +176,6 @@ def _scan_many(scan: _Scan, found: Found, bits: int) -> None:
                 start_count(gathered, (bits + 1) * WORDS, WORDS, counter)
                 add_planes(gathered, 0, scan.picks[query], 0, scan.plans[query, 0] // GROUP, counter)
                 _collect(scan, found, query, first_row, counter)
-
-
-@inlined
-def _any_open(allowed: Array, n_lanes: int) -> bool:
-    rows = splat(0)
-    for lane in range(n_lanes):
-        rows = rows | load(allowed, lane * WORDS)
-    return bool(words_set(rows))
 
 
 @kernel(

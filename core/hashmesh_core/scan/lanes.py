@@ -4,10 +4,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from hashmesh_core.arrays import Array
+from hashmesh_core.scan.jit import inlined
 
 WORDS = 8
 Lanes = Any
@@ -63,15 +67,10 @@ def prefetch(_: Any, array: Any, start: Any) -> Any:
     return types.void(array, types.int64), build
 
 
-@builtin
-def to_line(_: Any, array: Any) -> Any:
+@inlined
+def to_line(array: Array) -> int:
     """The elements of `array` that come before the start of a cache line."""
-
-    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        place = builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, _WORD)
-        return builder.udiv(builder.and_(builder.neg(place), _WORD(63)), _WORD(array.dtype.bitwidth // 8))
-
-    return types.int64(array), build
+    return int(-np.int64(array.ctypes.data) % 64 // array.itemsize)
 
 
 @builtin
